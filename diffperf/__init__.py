@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from diffperf.diagnose.memory.analysis import memory
     from diffperf.diagnose.memory.result import MemoryUse
     from diffperf.diagnose.programs import ProgramRun, run
+    from diffperf.diagnose.ranking import Ranking
     from diffperf.diagnose.timeline.analysis import timeline
     from diffperf.diagnose.timeline.result import Timeline
     from diffperf.diagnose.triton import TritonRun, triton_gpu
+    from diffperf.diagnose.variants import variants
     from diffperf.engine.policies import stateful
     from diffperf.explore.designs.files import load_designs
     from diffperf.explore.designs.generated import grid_designs, random_designs
@@ -59,6 +61,8 @@ _EXPORTS = {
     "diagnose.memory.analysis": ("memory",),
     "diagnose.memory.result": ("MemoryUse",),
     "diagnose.programs": ("ProgramRun", "run"),
+    "diagnose.ranking": ("Ranking",),
+    "diagnose.variants": ("variants",),
     "diagnose.timeline.analysis": ("timeline",),
     "diagnose.timeline.result": ("Timeline",),
     "diagnose.triton": ("TritonRun", "triton_gpu"),
@@ -99,6 +103,7 @@ __all__ = [
     "MemoryUse",
     "ModelWarning",
     "ProgramRun",
+    "Ranking",
     "Report",
     "Result",
     "Search",
@@ -140,6 +145,7 @@ __all__ = [
     "timeline",
     "trace_cuda",
     "triton_gpu",
+    "variants",
 ]
 
 

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from diffperf import load_trace, simulate
-from diffperf.diagnose.advice.steps import first_blocks, ranks, without
+from diffperf.diagnose.advice.edits.steps import first_blocks, ranks, without
 from diffperf.explore.times import simulated
 from diffperf.gpu import Gpu, flatten, load_gpu
 from diffperf.gpu.checks import override

@@ -1,5 +1,6 @@
 """The entry point: a launch description in, a trace and the final buffers out."""
 
+import functools
 import lzma
 import math
 import os
@@ -23,6 +24,7 @@ from diffperf.capture.launches.description import (
 )
 from diffperf.capture.launches.loaded import Loaded
 from diffperf.capture.launches.module import Module
+from diffperf.capture.toolchain.source_text import source_of
 from diffperf.support.errors import InputError, ModelWarning
 from diffperf.support.files import atomic_path
 from diffperf.support.outputs import Kind, writing
@@ -32,6 +34,7 @@ from diffperf.trace.kernel import Copy
 from diffperf.trace.kernel_list import copy_line
 from diffperf.trace.recorded.recording import Recording, joined
 from diffperf.trace.recorded.text import blocks_text, header_text
+from diffperf.trace.sources import SOURCES_FILE, write_sources
 
 # Warp instructions of one launch: some minutes of tracing, and a few GiB once it is loaded.
 MAX_UNASKED_INSTRUCTIONS = 100_000_000
@@ -119,7 +122,9 @@ def trace_module(
         for name, array in description.buffers.items()
         if description.is_l2_warm
     ]
-    launches, emulator = [], Emulator(loaded.memory)
+    launches, emulator, sources = [], Emulator(loaded.memory), {}
+    binary = None if module.is_from_source else description.source
+    source_for = functools.cache(lambda code: source_of(code.instructions, binary))
     # No file is replaced until every launch has succeeded, and the list goes last.
     with ExitStack() as stack:
         files = trace_files(out, len(description.launches))
@@ -132,6 +137,7 @@ def trace_module(
             # A later launch may read anything that this one writes.
             executed = traced if launch is description.launches[-1] else blocks
             commands.append(f"kernel-{number}.traceg.xz")
+            sources[commands[-1]] = source_for(program.code)
             scratch = stack.enter_context(atomic_path(out / commands[-1]))
             bar = progress_bar(progress, f"Tracing {launch.kernel}", executed)
             with bar as advance, lzma.open(scratch, "wb", preset=0) as file:
@@ -151,6 +157,7 @@ def trace_module(
             print(b"".join(emulator.printed).decode(errors="replace"), end="")
             emulator.printed.clear()
             launches.append(TracedLaunch(program.name, blocks, traced, count))
+        write_sources(out, sources)
         listing.write_text("".join(f"{command}\n" for command in commands), encoding="utf-8")
     capture = Capture(out, tuple(launches), loaded.arrays, tuple(description.input_files))
     if not capture.is_complete:
@@ -167,7 +174,12 @@ def trace_module(
 def trace_files(out: Path, launches: int) -> list[str]:
     """Any other kernel list in the folder is in the way too, since it would be read with ours."""
     kernels = (f"kernel-{number}.traceg.xz" for number in range(1, launches + 1))
-    return ["kernelslist.g", *kernels, *sorted(x.name for x in out.glob("kernelslist_ctx_*"))]
+    return [
+        "kernelslist.g",
+        SOURCES_FILE,
+        *kernels,
+        *sorted(x.name for x in out.glob("kernelslist_ctx_*")),
+    ]
 
 
 def _blocks_to_trace(launch: Launch, max_blocks: int | None) -> int:

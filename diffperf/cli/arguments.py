@@ -103,8 +103,10 @@ def _override(verb: Verb, plus: str, key: str, value: str, flags: Sequence[str])
 
         find_field(key.partition(".")[2])
         plus = "++"  # the key need not be in the config yet
-    if key.startswith("parameters."):
-        plus = "++"  # the launch description declares them
+    if key.startswith(("parameters.", "defines.")):
+        plus = "++"  # the user's own files declare them
+    if root in verb.lists and not (multirun or value.startswith("[")):
+        value = f"[{value}]"
     return f"{plus}{key}={value}"
 
 

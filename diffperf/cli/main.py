@@ -24,6 +24,7 @@ from diffperf.cli.verbs import (
     sweep,
     timeline,
     trace,
+    variants,
 )
 from diffperf.support.errors import InputError, ProgramFailed, SimulationError
 
@@ -31,7 +32,7 @@ _OBJECTS_PER_COLLECTION = 50_000
 VERBS = {
     each.VERB.name: each.VERB
     for each in (
-        *(run, simulate, sweep, merge, calibrate, search, trace, measure),
+        *(run, variants, simulate, sweep, merge, calibrate, search, trace, measure),
         *(compare, memory, counters, timeline),
     )
 }

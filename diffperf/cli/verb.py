@@ -43,6 +43,7 @@ class Verb:
     writes: tuple[str, ...] = ("result.json",)
     writes_with_report: tuple[str, ...] = ()
     starts_program: bool = False  # which takes the words after `--`
+    lists: tuple[str, ...] = ()  # options in which a,b is a list, even without brackets
 
     @property
     def _all_options(self) -> dict[str, str]:

@@ -116,7 +116,7 @@ _KINDS = (
         "CUDA code",
         "`diffperf trace` takes a launch description that names it as `source`, and"
         " `diffperf run` a whole program",
-        "run trace measure",
+        "run variants remedy trace measure",
         rb"\b__global__\s",
         named=r".*\.(cu|cubin)",
     ),

@@ -1,4 +1,4 @@
-"""Two results side by side."""
+"""Two results side by side, or more in order."""
 
 import os
 import tempfile
@@ -6,7 +6,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, overload, runtime_checkable
 
 from diffperf.diagnose.compare_result import (
     Change,
@@ -16,6 +16,7 @@ from diffperf.diagnose.compare_result import (
     Side,
     Unmatched,
 )
+from diffperf.diagnose.ranking import Entry, Ranking, timed
 from diffperf.results.gpu_label import GpuLabel
 from diffperf.results.stack import PARTS
 from diffperf.results.stored import Stored, parts_in, read_stored, result_path
@@ -47,18 +48,30 @@ class _Run:
     gpu: dict[str, Any] | None
 
 
-def compare(
-    a: str | os.PathLike[str] | Saveable, b: str | os.PathLike[str] | Saveable
-) -> Comparison:
+_Given = str | os.PathLike[str] | Saveable
+
+
+@overload
+def compare(a: _Given, b: _Given) -> Comparison: ...
+@overload
+def compare(a: _Given, b: _Given, c: _Given, /, *others: _Given) -> Ranking: ...
+def compare(a: _Given, b: _Given, *others: _Given) -> Comparison | Ranking:
     """Find how `b` differs from `a`: in total, in each part of the stack and in each kernel.
 
+    With `others`, rank them all by their time.
+
     Args:
-        a, b: What `simulate` or `counters` returned, or a folder in which it was saved.
+        a, b, others: What `simulate` or `counters` returned, or a folder in which it was saved.
 
     Raises:
         InputError: One of them is another kind of result, or its file is missing or damaged.
     """
-    first, second = _load(a, "a"), _load(b, "b")
+    given = a, b, *others
+    inputs = [result_path(x).absolute() for x in given if isinstance(x, str | os.PathLike)]
+    if others:
+        loaded = (_load(each, f"result {number}") for number, each in enumerate(given, 1))
+        return Ranking.of(f"{len(given)} results", False, [_entry(*x) for x in loaded], *inputs)
+    first, second = _run(*_load(a, "a")), _run(*_load(b, "b"))
     pairs = _matched(first.launches, second.launches)
     in_a, in_b = [x for x, _ in pairs], [y for _, y in pairs]
     leaves_a, leaves_b = _leaves(first.launches), _leaves(second.launches)
@@ -83,28 +96,35 @@ def compare(
         only_a=_unmatched(first.launches, in_a),
         only_b=_unmatched(second.launches, in_b),
         gpu=_differing(first.gpu, second.gpu) if first.gpu and second.gpu else None,
-        _inputs=tuple(
-            result_path(x).absolute() for x in (a, b) if isinstance(x, str | os.PathLike)
-        ),
+        _inputs=tuple(inputs),
     )
 
 
-def _load(given: str | os.PathLike[str] | Saveable, label: str) -> _Run:
+def _load(given: _Given, label: str) -> tuple[Stored, str]:
+    """Also returns its name."""
     if isinstance(given, str | os.PathLike):
-        return _run(read_stored(given), os.fspath(given))
-    if not isinstance(given, Saveable):
+        stored, name = read_stored(given), os.fspath(given)
+    elif isinstance(given, Saveable):
+        with tempfile.TemporaryDirectory() as folder:
+            given.save(folder)
+            stored = replace(read_stored(folder), path=Path(label))
+        name = str(stored.fields.get("name", label))
+    else:
         raise InputError(f"{label} must be a result or its folder, not a {type(given).__name__}")
-    with tempfile.TemporaryDirectory() as folder:
-        given.save(folder)
-        stored = replace(read_stored(folder), path=Path(label))
-    return _run(stored, str(stored.fields.get("name", label)))
-
-
-def _run(stored: Stored, name: str) -> _Run:
     if stored.verb not in ("simulate", "counters"):
         raise InputError(
             f"{name} is a result of {stored.verb}; compare takes those of simulate and counters"
         )
+    return stored, name
+
+
+def _entry(stored: Stored, name: str) -> Entry:
+    with stored.reading() as fields:
+        label = GpuLabel.stored_in(fields)
+    return timed(Entry(name, str(label) if label else None), stored)
+
+
+def _run(stored: Stored, name: str) -> _Run:
     simulated = stored.verb == "simulate"
     with stored.reading() as fields:
         launches = [

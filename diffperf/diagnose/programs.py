@@ -96,8 +96,8 @@ def run(
     Raises:
         InputError: The program cannot be built or run, or finished no kernel.
     """
-    paths = list(map(Path, [program] if isinstance(program, str | os.PathLike) else program))
-    flags, words, design = _flags(nvcc), _words(arguments), as_gpu(gpu)
+    paths = paths_of(program)
+    flags, words, design = nvcc_flags(nvcc), checked_words(arguments), as_gpu(gpu)
     is_script = len(paths) == 1 and paths[0].suffix.lower() == ".py"
     sources, architecture = _sources(paths, flags), architecture_for(design)
     check_effort(exact, quick)
@@ -162,14 +162,25 @@ def _keep(
     return done
 
 
-def _flags(nvcc: str | Sequence[str]) -> list[str]:
+def paths_of(program: PathLike | Sequence[PathLike]) -> list[Path]:
+    paths = list(map(Path, [program] if isinstance(program, str | os.PathLike) else program))
+    if not paths:
+        raise InputError("run takes sources or an executable. See `diffperf run --help`.")
+    for path in paths:
+        if not path.is_file():
+            fault = "is not a file" if path.exists() else "does not exist"
+            raise InputError(f"{path} {fault}. The program's own arguments go after `--`.")
+    return paths
+
+
+def nvcc_flags(nvcc: str | Sequence[str]) -> list[str]:
     try:
         return shlex.split(nvcc) if isinstance(nvcc, str) else list(map(str, nvcc))
     except ValueError as error:
         raise InputError(f"nvcc={nvcc} cannot be split into flags: {error}.") from None
 
 
-def _words(arguments: Sequence[object]) -> tuple[str, ...]:
+def checked_words(arguments: Sequence[object]) -> tuple[str, ...]:
     if isinstance(arguments, str):
         raise InputError(f"arguments must be a list of words, as in {arguments.split()}.")
     return tuple(map(str, arguments))
@@ -177,12 +188,6 @@ def _words(arguments: Sequence[object]) -> tuple[str, ...]:
 
 def _sources(paths: list[Path], flags: list[str]) -> list[Path]:
     """None if it is an executable or a script."""
-    if not paths:
-        raise InputError("run takes sources or an executable. See `diffperf run --help`.")
-    for path in paths:
-        if not path.is_file():
-            fault = "is not a file" if path.exists() else "does not exist"
-            raise InputError(f"{path} {fault}. The program's own arguments go after `--`.")
     if not (others := [path for path in paths if path.suffix not in SOURCE_SUFFIXES]):
         return paths
     if len(paths) > 1:

@@ -14,6 +14,7 @@ from diffperf.results.source_lines import SourceLine
 from diffperf.results.stack import Stack
 from diffperf.results.stored import write_result
 from diffperf.results.tree import Node
+from diffperf.trace.sources import Source
 
 MOST_FULL_KERNELS = 1000  # each takes 10 KiB or more of result.json
 _KEPT_OF_REPEATS = ("name", "cycles", "time_us", "warp_instructions")
@@ -111,6 +112,7 @@ class KernelResult(Account):
     rates: dict[str, float] = field(default_factory=dict)  # GFLOP/s, and GB/s at each level
     utilisation: dict[str, float] = field(default_factory=dict)  # of each resource's peak
     bound_by: str = ""  # one of those resources, `latency` or `launch`
+    source: Source | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,15 @@ class Result(Account):
     def save(self, folder: str | os.PathLike[str], **more: Any) -> None:
         """Write `result.json` in `folder`, with any further keys, such as `sensitivities`."""
         kernels = {"peaks": peaks_of(self.gpu), "kernels": _without_repeats(self.kernels)}
-        write_result(folder, "simulate", as_json(self) | kernels | more, as_json)
+        sources = dict.fromkeys(each.source for each in self.kernels if each.source)
+        numbers = {each: number for number, each in enumerate(sources)}
+        fields = as_json(self) | kernels | {"sources": list(map(vars, sources))} | more
+        write_result(
+            folder,
+            "simulate",
+            fields,
+            lambda x: numbers[x] if isinstance(x, Source) else as_json(x),
+        )
 
 
 def distinct_launches(kernels: Sequence[KernelResult]) -> list[tuple[int, int, KernelResult]]:

@@ -23,6 +23,7 @@ from diffperf.trace.kernel import (
     Requests,
     Signal,
 )
+from diffperf.trace.lanes import LaneTally
 from diffperf.trace.op_table import OpTable
 from diffperf.trace.ragged import changes, spans, starts_of
 from diffperf.trace.tokens import distinct
@@ -44,12 +45,12 @@ class Assembly:
     """Collects runs: instructions of one warp that follow each other within one chunk."""
 
     def __init__(self, header: Header, table: OpTable) -> None:
-        self.table = table
+        self.table, self.lanes = table, LaneTally()
         self._header = header
         self._chunks: list[_Chunk] = []
         self._runs: list[Int64[np.ndarray, "3 runs"]] = []  # warp key, instructions, requests
         self._executed = np.zeros(0, np.int64)  # by op
-        self._instructions = self._requests = self._thread_instructions = 0
+        self._instructions = self._requests = 0
 
     def add(
         self,
@@ -61,12 +62,16 @@ class Assembly:
     ) -> None:
         """`rows` picks from `parsed` the instructions of the runs, in order.
 
-        `shifts` moves each one's access by so many lines.
+        `shifts` moves each one's access by so many lines. A row then stands for several masks, and
+        the caller counts the `lanes`.
         """
         if not len(rows):
             return
         costs, uses = parsed.costs, np.bincount(rows, minlength=len(parsed.op))
-        self._thread_instructions += int(uses @ parsed.lanes)
+        if shifts is None:
+            weights = uses, uses * (parsed.lanes > 0), uses * parsed.lanes
+            sums = [np.bincount(parsed.op, each) for each in weights]
+            self.lanes.add(self.table.records()["pc"][: len(sums[0])], *sums)
         self._instructions += len(rows)
         self._requests += int(uses @ costs.requests)
         if max(self._instructions, self._requests) > MAX_ROWS:
@@ -126,7 +131,7 @@ class Assembly:
         del executed
         link_groups(stream, np.unique(warp_start), self.table)
         link_signals(stream, np.unique(warp_start), self.table, cluster_blocks)
-        ops, stream, signals = self.table.finish(stream, header.control_bits)
+        ops, stream, signals = self.table.finish(stream, header.control_bits, self.lanes)
         if (rank := Signal(*signals.T).rank.max()) >= cluster_blocks:
             raise Fault(
                 f"an mbarrier is in the block of rank {rank}, but a cluster has {cluster_blocks}."
@@ -146,7 +151,7 @@ class Assembly:
             warp_request=starts_of(warp_requests).astype(np.int32).reshape(shape),
             requests=requests,
             lines=lines,
-            thread_instructions=self._thread_instructions,
+            thread_instructions=self.lanes.total,
             signals=signals,
             cluster_blocks=cluster_blocks,
             is_sample=max(shape[0], listed_blocks) < math.prod(header.grid),

@@ -6,11 +6,12 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int32, Int64, Shaped, UInt8, UInt16, UInt32, UInt64
+from jaxtyping import Float32, Int32, Int64, Shaped, UInt8, UInt16, UInt32, UInt64
 
 from diffperf.isa.terms import WARP_SIZE as WARP_SIZE
 from diffperf.isa.terms import Kind as Kind
 from diffperf.isa.terms import Unit as Unit
+from diffperf.trace.sources import Source
 
 WORD_BYTES = 4
 SECTOR_BYTES = 32
@@ -80,6 +81,9 @@ class Ops:
     barrier: UInt16[np.ndarray, " ops"]
     control: Int32[np.ndarray, " ops"]  # the word of `isa.control.Control`
     signal: Int32[np.ndarray, " ops"]  # its first row of `Kernel.signals`; 0 for none
+    # Of the static instruction: the share of its executions with any active lane, and their mean.
+    active_share: Float32[np.ndarray, " ops"]
+    lanes: Float32[np.ndarray, " ops"]
 
 
 @dataclass(frozen=True)
@@ -141,6 +145,7 @@ class Kernel:
     parts: tuple[Part, ...] = ()
     sample_error: float | None = None  # the relative error to expect of the time from those
     is_cut: bool = False  # it is simulated on a cut of the GPU
+    source: Source | None = None
 
     @property
     def warp_instructions(self) -> int:
@@ -149,6 +154,10 @@ class Kernel:
     @property
     def is_extrapolated(self) -> bool:
         return self.is_sample or bool(self.parts)
+
+    @property
+    def main_part(self) -> Part | None:
+        return next((each for each in self.parts if each.kernel.ops is self.ops), None)
 
     @property
     def grid_blocks(self) -> int:

@@ -1,15 +1,18 @@
 """The entry point: a path in, a `Trace` out."""
 
+import functools
 import os
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from diffperf.support.errors import InputError, ModelWarning
 from diffperf.trace import cache
 from diffperf.trace.kernel import Copy, Kernel, Trace
 from diffperf.trace.kernel_list import RECORDED_SUFFIX, find_commands
+from diffperf.trace.sources import read_sources
 
 MAX_NOTES_SHOWN = 20
 
@@ -30,13 +33,16 @@ def load_trace(
         name, entries = find_commands(path)
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}.") from error
+    sources = functools.cache(read_sources)
     total, done = sum(isinstance(entry, Path) for entry in entries), 0
     for entry in entries:
         if isinstance(entry, Copy):
             commands.append(entry)
             continue
         if entry not in loaded:
-            loaded[entry] = _load_kernel(entry)
+            kernel, kernel_notes = _load_kernel(entry)
+            source = sources(entry.parent).get(entry.name)
+            loaded[entry] = replace(kernel, source=source), kernel_notes
         kernel, kernel_notes = loaded[entry]
         commands.append(kernel)
         notes.update(kernel_notes)

@@ -10,6 +10,7 @@ from diffperf.isa import Flow, Opcode, Support, decode
 from diffperf.trace.control import control_of
 from diffperf.trace.faults import Fault
 from diffperf.trace.kernel import CLUSTER_BARRIER, MAX_SOURCES, MOST_MBARRIERS, Ops, Signal
+from diffperf.trace.lanes import LaneTally
 
 _OPCODE = re.compile(r"[A-Z]\w{0,31}(\.[!-~]{0,200})?", re.ASCII)
 
@@ -87,7 +88,7 @@ class OpTable:
         return +notes
 
     def finish(
-        self, stream: Int32[np.ndarray, " stored"], control_bits: str
+        self, stream: Int32[np.ndarray, " stored"], control_bits: str, lanes: LaneTally
     ) -> tuple[Ops, Int32[np.ndarray, " stored"], Int32[np.ndarray, "signals 7"]]:
         """The used ops, `stream` renumbered, and the signals, independent of reading order."""
         used = np.zeros(len(self._op_index), bool)
@@ -119,6 +120,7 @@ class OpTable:
             barrier=records["barrier"].astype(np.uint16),
             control=control_of(control_bits, pc, opcode),
             signal=records["signal"].astype(np.int32),
+            **lanes.columns(pc),
         )
         return ops, renumbered[stream], signals
 

@@ -3,7 +3,9 @@
 #include <cstdlib>
 #include <vector>
 
-constexpr int TILE = 16;
+#ifndef TILE
+#define TILE 16
+#endif
 
 __global__ void product(float* c, const float* a, const float* b, int n) {
   __shared__ float rows[TILE][TILE], columns[TILE][TILE];

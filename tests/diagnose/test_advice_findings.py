@@ -25,8 +25,9 @@ from trace_samples import BASE, LOCAL_BASE, SHARED_BASE
 
 import diffperf
 from diffperf.cli.main import main
-from diffperf.diagnose.advice import savings, steps
+from diffperf.diagnose.advice import savings
 from diffperf.diagnose.advice.advise import DETECTORS
+from diffperf.diagnose.advice.edits import steps
 from diffperf.diagnose.advice.flaw import Launch
 from diffperf.report.terminal.findings import print_findings
 from diffperf.sim.figures.events import executions
@@ -158,7 +159,8 @@ def test_work_before_a_barrier_is_shared_out_and_none_is_lost():
 def test_blocks_of_one_warp_are_merged():
     gpu = design({"sm.count": 2, "sm.blocks": 8})
     blocks = [[[read(block), op("FADD", 1, 1), EXIT]] for block in range(96)]
-    _, (finding,) = advice(kernel(*blocks), gpu=gpu)
+    _, (finding, other) = advice(kernel(*blocks), gpu=gpu)
+    assert other.kind == "few_loads"
     assert "8 of 48 warps" in finding.title
     assert "blocks of 192 threads" in finding.remedy
 
@@ -241,3 +243,55 @@ def test_the_sizes_proposed_for_a_card_fill_its_sm(header, remedy):
     (flaw,) = (each for each in flaws(launched, gpu) if each.kind == "low_occupancy")
     assert remedy in flaw.remedy
     assert occupancy_of(flaw.fixed, gpu).warps_per_sm == gpu.sm.warps
+
+
+def masked_tree(masks):
+    """At each level a warp has the lanes of `masks(level, warp)`."""
+
+    def warp(index):
+        levels = [[*[op("FADD", 1, 1, mask=masks(n, index))] * 6, BARRIER] for n in range(8)]
+        return [*(line for level in levels for line in level), EXIT]
+
+    return kernel(*[[warp(index) for index in range(8)]] * 4)
+
+
+def test_the_top_of_a_tree_is_no_flaw_but_scattered_lanes_are():
+    def lanes(works):
+        return lambda n, warp: sum(1 << k for k in range(32) if works(n, 32 * warp + k))
+
+    packed = masked_tree(lanes(lambda level, thread: thread < 128 >> level))
+    scattered = masked_tree(lanes(lambda level, thread: thread % (2 << level) == 0))
+    assert flaws(packed) == []
+    assert [each.kind for each in flaws(scattered)] == ["divergence"]
+
+
+def test_doubles_from_memory_are_meant():
+    def kinds(*first):
+        body = [*first, *[op("DFMA", 2, 2, 2)] * 20, op("F2F.F32.F64", 2, 2), store(9), EXIT]
+        return [each.kind for each in flaws(kernel(*[[body] * 8] * 2))]
+
+    assert kinds(read(0, 4), op("F2F.F64.F32", 2, 4)) == ["fp64"]
+    assert kinds(read(0, 2, opcode="LDG.E.64")) == []
+
+
+def test_atomics_that_are_spread_out_are_no_flaw():
+    def kinds(stride):
+        def warp(index):
+            return [op("RED.E.ADD", None, 2, at=BASE + 32 * stride * index, stride=stride), EXIT]
+
+        launched = kernel(*[[warp(8 * block + each) for each in range(8)] for block in range(2)])
+        return [each.kind for each in flaws(launched)]
+
+    assert (kinds(0), kinds(4)) == (["contended_atomics"], [])
+
+
+def test_no_fewer_registers_are_proposed_than_the_busy_code_needs():
+    gpu = diffperf.load_gpu("rtx3070", {"sm.count": 2})
+    body = [op("FFMA", 1 + k, 1 + k) for k in range(190)]
+    assert flaws(kernel(*[[[*body, EXIT]] * 8] * 24, nregs=200), gpu) == []
+
+
+def test_lanes_are_counted_for_each_instruction():
+    halves = [[op("FADD", 1, 1, mask=mask), EXIT] for mask in (0xFFFF, 0xFF, 0, 0)]
+    ops = kernel(halves).ops
+    assert (ops.active_share.tolist(), ops.lanes.tolist()) == ([0.5, 1], [12, 32])

@@ -297,3 +297,29 @@ def test_real_transposes_show_their_known_flaws(real_data):
     assert [each for each in found[1:] if each[0] in ("uncoalesced", "bank_conflict")] == [
         ("bank_conflict", "transposeSmem")
     ]
+
+
+@pytest.mark.parametrize(
+    ("percents", "bound"),
+    [
+        ({"memory_pct": 87, "dram_pct": 87, "compute_pct": 20}, "dram"),
+        ({"memory_pct": 30, "compute_pct": 91, "fp64_pct": 91}, "fp64"),
+        ({"memory_pct": 30, "compute_pct": 91}, "compute"),
+        ({"memory_pct": 30, "dram_pct": 30, "compute_pct": 25}, "latency"),
+        ({"dram_pct": 30}, None),  # any other resource may be the one
+    ],
+)
+def test_a_profile_says_what_bounds_a_launch(counters, percents, bound):
+    rate = {SPELLINGS["dram_bytes_per_s"]: ("Gbyte/second", "390.500000")}
+    [launch] = counters(wide(FULL | metrics(**percents) | rate)).launches
+    assert (launch.bound_by, launch.rates) == (bound, {"dram_gb_per_s": 390.5})
+
+
+def test_the_summary_and_the_page_open_with_the_limit(tmp_path, capsys):
+    (path := tmp_path / "run.csv").write_text(wide(FULL | metrics(memory_pct=9, compute_pct=25)))
+    assert main(["counters", str(path), f"out={tmp_path}"]) == 0
+    sentence = (
+        "bound by latency: no resource is over 22% of its peak, since its warps wait for memory"
+    )
+    assert sentence in " ".join(capsys.readouterr().out.split())
+    assert sentence in (tmp_path / "report.html").read_text()

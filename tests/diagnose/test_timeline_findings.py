@@ -543,3 +543,13 @@ def test_the_hosts_work_under_which_the_gpu_idles_is_named(run, findings):
     [finding] = findings(run, "idle_gpu")
     assert (finding.place, finding.ceiling_us, finding.saved_us) == ("DataLoader N", 2700, None)
     assert "num_workers" in finding.remedy
+
+
+@pytest.mark.parametrize("operator", [None, "aten::copy_"])
+def test_a_remedy_is_in_the_terms_of_the_framework(run, findings, operator):
+    with run.scope(operator or "upload", "cpu_op"):
+        for _ in range(10):
+            run.copy("HtoD", 10_000_000, 1000, "Pageable", api="cudaMemcpy")
+    (found,) = findings(run, "pageable_copy")
+    assert ("non_blocking=True" in found.remedy) == bool(operator)
+    assert ("cudaHostAlloc" in found.remedy) != bool(operator)

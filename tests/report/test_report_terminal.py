@@ -83,12 +83,13 @@ def test_a_designs_name_stays_text(capsys):
 def test_an_instruction_or_line_without_stalls_is_not_blamed(example_result, capsys):
     kernel, none = example_result.kernels[0], {"sync": 0.0, "mem_data": 0.0}
     quiet = replace(kernel.instructions[0], source_line=7, waiting_cycles=none, awaited_cycles=none)
-    kernel = replace(kernel, instructions=(quiet,), lines=by_source_line([quiet]))
-    print_result(replace(example_result, kernels=(kernel,)))
-    tables = capsys.readouterr().out.partition("instructions most waited for")[2]
-    assert "source line" in tables
-    assert quiet.opcode not in tables
-    assert "sync" not in tables
+    for lines, heading in (((), "most waited for"), (by_source_line([quiet]), "source line")):
+        kernels = (replace(kernel, instructions=(quiet,), lines=lines),)
+        print_result(replace(example_result, kernels=kernels))
+        _, found, table = capsys.readouterr().out.partition(heading)
+        assert found
+        assert quiet.opcode not in table
+        assert "sync" not in table
 
 
 def test_a_field_that_changes_nothing_is_not_listed_as_worth_most(capsys):

@@ -76,9 +76,9 @@ def test_a_resources_bound_names_a_long_launch_beside_it():
         "name": "k",
         "bound_by": "dram",
         "utilisation": {"dram": 0.5},
-        "cycles": np.float64(10),
     }
-    assert "at 50% of the peak, with 30% of its time spent on the launch" in limit_of(launch, {}, 3)
+    sentence = limit_of(launch, {"all": np.float64(10), "launch": 3})
+    assert "at 50% of the peak, with 30% of its time spent on the launch" in sentence
 
 
 def test_the_roofline_has_the_kernel_at_each_level(tmp_path):

@@ -107,7 +107,14 @@ class Server:
                     " `nvcc -cudart shared`, or give its sources."
                 )
         name = Path(self._name).name
-        device = TimedDevice(name, self._gpu, heap.memory, self._folder, **self._options)
+        device = TimedDevice(
+            name,
+            self._gpu,
+            heap.memory,
+            self._folder,
+            binary=None if self._sources else self._executable,
+            **self._options,
+        )
         modules = Modules(
             self._name, channel, heap.memory, architecture_for(self._gpu), self._folder
         )

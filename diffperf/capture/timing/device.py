@@ -1,5 +1,6 @@
 """A GPU that executes each launch at once, and says how long the modelled card would take."""
 
+import functools
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from diffperf.capture.timing.repeats import Repeats
 from diffperf.capture.timing.residency import Stamps
 from diffperf.capture.timing.settling import Settling
 from diffperf.capture.timing.survey import Survey
+from diffperf.capture.toolchain.source_text import source_of
 from diffperf.engine.uncore.l2_sets import LINES_PER_KIB
 from diffperf.gpu import Gpu
 from diffperf.results.gpu_label import GpuLabel
@@ -25,11 +27,11 @@ from diffperf.sim.occupancy import Needs
 from diffperf.sim.prefixes import wave_blocks
 from diffperf.support.files import atomic_path, write_text
 from diffperf.trace.array_names import ArrayNames
-from diffperf.trace.header import Header
 from diffperf.trace.kernel import Copy, Kernel, Trace
 from diffperf.trace.kernel_list import RECORDED_SUFFIX, copy_line
 from diffperf.trace.recorded.file import write_launch
 from diffperf.trace.recorded.launch import Launch
+from diffperf.trace.sources import SOURCES_FILE, write_sources
 
 _LIST = "kernelslist.g"
 _CUT_LOAD = 1e6  # from which a quick run simulates only some SMs
@@ -52,8 +54,10 @@ class TimedDevice:
         *,
         exact: bool = False,
         quick: bool = False,
+        binary: Path | None = None,
     ) -> None:
-        """`folder` holds the launches' files until they are saved."""
+        """`folder` holds the launches' files until they are saved. `binary` is the user's own."""
+        self._source_of = functools.cache(lambda code: source_of(code.instructions, binary))
         self._name, self._gpu, self._exact, self._effort = name, gpu, exact, Effort(quick)
         self._emulator = Emulator(memory, tolerates_reads=True, sms=gpu.sm.count)
         slices = gpu.dram.channels * gpu.l2.slices_per_channel
@@ -100,13 +104,17 @@ class TimedDevice:
         self._repeats.note_read(size_bytes)
 
     def files(self) -> list[str]:
-        return [*map(_file, range(len(self._stored))), _LIST]
+        return [*map(_file, range(len(self._stored))), SOURCES_FILE, _LIST]
 
     def save(self, out: Path) -> None:
         """The trace of the launches that finished."""
-        for name in self.files()[:-1]:
+        sources = {
+            _file(n): kernel.source for n, (kernel, _) in enumerate(self._stored) if kernel.source
+        }
+        for name in sources:
             with atomic_path(out / name) as scratch:
                 shutil.copyfile(self._folder / name, scratch)
+        write_sources(out, sources)
         lines = (copy_line(x) if isinstance(x, Copy) else _file(x) for x in self._commands)
         write_text(out / _LIST, "".join(f"{line}\n" for line in lines))
 
@@ -133,12 +141,15 @@ class TimedDevice:
         number = None if self._exact else self._repeats.like(program, work, effort)
         if is_new := number is None:
             number = len(self._stored)
-            self._store(survey, program.header(names), wave, Settling(self._gpu, effort))
+            self._store(survey, program, names, wave, Settling(self._gpu, effort))
         assert number is not None
         self._repeats.add(program, work, number, is_new, effort)
         return number
 
-    def _store(self, survey: Survey, header: Header, wave: int, settling: Settling) -> None:
+    def _store(
+        self, survey: Survey, program: Program, names: ArrayNames, wave: int, settling: Settling
+    ) -> None:
+        header = program.header(names)
         excerpts = [each.excerpt(header, survey.first_epoch) for each in survey.kinds]
         is_cut = self._effort.is_quick and can_cut(self._gpu) and survey.work.load > _CUT_LOAD
         excerpts = [replace(each, is_cut=is_cut) for each in excerpts]
@@ -146,7 +157,7 @@ class TimedDevice:
         launch = (
             Launch(tuple(excerpts)) if is_whole else settling.settled(excerpts, survey.kinds, wave)
         )
-        kernel = launch.kernel
+        kernel = replace(launch.kernel, source=self._source_of(program.code))
         result = kernel_result(kernel, self._gpu, settling.run(kernel))
         for run in settling.runs:
             self._effort.simulated(run)

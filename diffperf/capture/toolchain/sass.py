@@ -43,9 +43,10 @@ class Instruction:
     guard: Operand | None
     opcode: str
     operands: list[Operand]
-    file: str
+    path: str  # of its source
     line: int  # 0 if unknown
     control: int = 0  # the bits with which the compiler schedules it
+    text: str = ""
 
     @cached_property
     def meaning(self) -> Opcode:
@@ -68,7 +69,9 @@ class Instruction:
 
     @property
     def place(self) -> str:
-        return f"{self.file}, line {self.line}" if self.line else f"offset {self.pc:#x}"
+        return (
+            f"{PurePath(self.path).name}, line {self.line}" if self.line else f"offset {self.pc:#x}"
+        )
 
 
 def parse_function(
@@ -95,11 +98,16 @@ def parse_function(
     for line in text.split("\n"):
         if match := _INSTRUCTION.match(line):
             # Inlined code lists its innermost frame first. A trace has lines of one file only.
-            own = [frame for frame in frames if frame[0] == (source_name or frames[-1][0])]
+            names = [PurePath(path).name for path, _ in frames]
+            own = [
+                x
+                for x, name in zip(frames, names, strict=True)
+                if name == (source_name or names[-1])
+            ]
             place, frames = own[0] if own else place, []
             rows.append((match, place))
         elif match := _PLACE.match(line):
-            frames.append((PurePath(match[1]).name, int(match[2])))
+            frames.append((match[1], int(match[2])))
         elif line.endswith(":"):
             labels[line[:-1].strip()] = first_pc + len(rows) * INSTRUCTION_BYTES
     instructions = []
@@ -112,7 +120,10 @@ def parse_function(
         operands = [_operand(word, labels, immediate) for word in words if word]
         guard = _operand(match[2], labels, 0) if match[2] else None
         control = control_bits(code[pc : pc + INSTRUCTION_BYTES])
-        instructions.append(Instruction(first_pc + pc, guard, match[3], operands, *place, control))
+        text = " ".join(match[0].partition("*/")[2].rstrip(" ;").split())
+        instructions.append(
+            Instruction(first_pc + pc, guard, match[3], operands, *place, control, text)
+        )
     return instructions
 
 

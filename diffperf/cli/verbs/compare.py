@@ -11,25 +11,30 @@ if TYPE_CHECKING:
 
 
 def run(job: "Job") -> None:
-    if len(job.paths) != 2:
-        raise InputError(f"compare takes two result folders, but got {len(job.paths)}")
+    if len(job.paths) < 2:
+        raise InputError(f"compare takes two or more result folders, but got {len(job.paths)}")
     from diffperf.report.terminal.compare import print_comparison
+    from diffperf.report.terminal.ranking import print_ranking
 
-    comparison = diffperf.compare(*job.paths)
-    comparison.save(job.out)
-    print_comparison(comparison)
+    found = diffperf.compare(*job.paths)
+    found.save(job.out)
+    if isinstance(found, diffperf.Ranking):
+        print_ranking(found)
+    else:
+        print_comparison(found)
     print(f"Results are in {job.out}")
 
 
 VERB = Verb(
     name="compare",
-    paths="DIR_A DIR_B",
-    summary="Set two results side by side: what changed in each component and each kernel.",
+    paths="DIR_A DIR_B [DIR ...]",
+    summary="Set two results side by side, by component and by kernel, or rank more.",
     details=(
         "Each DIR holds a result of simulate or of counters. Kernels are matched by name and\n"
-        "launch order, and a change is B minus A. Writes result.json."
+        "launch order, and a change is B minus A. More than two are ranked by time.\n"
+        "Writes result.json."
     ),
     options={key: COMMON_OPTIONS[key] for key in ("out=DIR", "report=false")},
-    examples=("out/before out/after", "out/counters out/simulate"),
+    examples=("out/before out/after", "out/counters out/simulate", "out/v1 out/v2 out/v3"),
     run=run,
 )

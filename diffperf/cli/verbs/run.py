@@ -13,9 +13,15 @@ from diffperf.support.outputs import Kind
 if TYPE_CHECKING:
     from diffperf.cli.job import Job
 
+PROGRAM_OPTIONS = {
+    "nvcc=FLAGS": "further flags for the compiler",
+    "exact=true": "sample nothing: record and simulate every instruction",
+    "quick=true": "execute only what the timing needs; the program's results may be wrong",
+}
+
 
 @contextmanager
-def _stopping_as_for_ctrl_c() -> Iterator[None]:
+def stopping_as_for_ctrl_c() -> Iterator[None]:
     """So that `timeout`, or a batch system's limit, keeps the kernels that finished."""
     usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -28,7 +34,7 @@ def run(job: "Job") -> int | None:
     model = simulate.advice_model(job)
     from diffperf.report.terminal.program import print_program
 
-    with _stopping_as_for_ctrl_c():
+    with stopping_as_for_ctrl_c():
         done = diffperf.run(
             job.paths,
             job.out,
@@ -61,9 +67,7 @@ VERB = Verb(
         "A script's Triton kernels run on CPU tensors, and need diffperf[triton]."
     ),
     options={
-        "nvcc=FLAGS": "further flags for the compiler",
-        "exact=true": "sample nothing: record and simulate every instruction",
-        "quick=true": "execute only what the timing needs; the program's results may be wrong",
+        **PROGRAM_OPTIONS,
         **simulate.VERB.options,
     },
     examples=(

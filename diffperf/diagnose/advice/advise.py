@@ -2,18 +2,22 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from diffperf.diagnose.advice.barriers import barrier_imbalance
-from diffperf.diagnose.advice.conflicts import bank_conflicts
-from diffperf.diagnose.advice.divergence import divergence
 from diffperf.diagnose.advice.flaw import Flaw, Launch
-from diffperf.diagnose.advice.grid import low_occupancy, tail_wave
-from diffperf.diagnose.advice.savings import scaled_cycles, simulated_cycles
-from diffperf.diagnose.advice.spills import spills
-from diffperf.diagnose.advice.uncoalesced import uncoalesced
+from diffperf.diagnose.advice.flaws.arithmetic import division, stray_fp64
+from diffperf.diagnose.advice.flaws.atomics import contended_atomics, contended_shared_atomics
+from diffperf.diagnose.advice.flaws.barriers import barrier_imbalance
+from diffperf.diagnose.advice.flaws.conflicts import bank_conflicts
+from diffperf.diagnose.advice.flaws.divergence import divergence
+from diffperf.diagnose.advice.flaws.grid import low_occupancy, short_blocks, tail_wave
+from diffperf.diagnose.advice.flaws.items import small_items
+from diffperf.diagnose.advice.flaws.reuse import register_tiles, reloads
+from diffperf.diagnose.advice.flaws.spills import spills
+from diffperf.diagnose.advice.flaws.uncoalesced import uncoalesced
+from diffperf.diagnose.advice.savings import Edit, scaled_cycles, simulated_cycles
 from diffperf.diagnose.finding import Finding
 from diffperf.results.simulation import Result
 from diffperf.sim.asynchronous import uses_units
@@ -24,9 +28,19 @@ from diffperf.support.errors import InputError
 from diffperf.support.progress import progress_bar
 from diffperf.trace.kernel import Kernel, Trace
 
-_OF_ACCESSES = (uncoalesced, bank_conflicts, spills)
+_WITHIN_WARPS = (
+    uncoalesced,
+    bank_conflicts,
+    spills,
+    division,
+    stray_fp64,
+    contended_shared_atomics,
+)
 # The others move work between warps or blocks, which would leave an mbarrier without its arrivals.
-DETECTORS = (*_OF_ACCESSES, divergence, barrier_imbalance, low_occupancy, tail_wave)
+DETECTORS = (
+    *(*_WITHIN_WARPS, divergence, barrier_imbalance, low_occupancy, tail_wave, short_blocks),
+    *(contended_atomics, reloads, register_tiles, small_items),
+)
 _MOST_KERNELS = 12
 _MOST_LAUNCHES = 4  # of one kernel
 _SHARE_PER_LAUNCH = 0.1  # a kernel gets a launch examined for each such share of the trace
@@ -99,7 +113,7 @@ def _findings(trace: Trace, result: Result, numbers: list[int], model: str) -> I
             words = {k: v for k, v in vars(flaw).items() if k in Finding.__dataclass_fields__}
             savings[flaw.kind, flaw.site].append((share * cycles, words))
     for launches in savings.values():
-        saved = sum(cycles for cycles, _ in launches)
+        saved = float(sum(cycles for cycles, _ in launches))
         if saved < least:
             continue
         _, words = max(launches, key=lambda each: each[0])
@@ -111,7 +125,7 @@ def _findings(trace: Trace, result: Result, numbers: list[int], model: str) -> I
             **words,
             kernel=result.kernels[numbers[0]].name,
             saved_us=saved / result.gpu.clock.core_mhz,
-            saved_share=saved / result.cycles,
+            saved_share=saved / float(result.cycles),
             saved_cycles=saved,
         )
 
@@ -122,15 +136,26 @@ def _timed_flaws(
     """Each flaw of a launch, and the share of its cycles that the flaw costs."""
     kernel, gpu = trace.kernels[number], result.gpu
     launch = Launch(kernel, gpu, result.kernels[number], executions(kernel))
-    detectors = _OF_ACCESSES if uses_units(kernel) else DETECTORS
-    if not (flaws := [flaw for detector in detectors for flaw in detector(launch)]):
+    detectors = _WITHIN_WARPS if uses_units(kernel) else DETECTORS
+    found = [(flaw, detector) for detector in detectors for flaw in detector(launch)]
+    if not found:
         return
     at = [at for at, each in enumerate(trace.commands) if isinstance(each, Kernel)][number]
-    edits = [flaw.fixed for flaw in flaws]
+    flaws = [flaw for flaw, _ in found]
     earlier = () if gpu.l2.empty_at_launch else trace.commands[:at]
-    timed = (
-        simulated_cycles(launch, edits, earlier) if model == "sim" else scaled_cycles(launch, edits)
-    )
+    if model == "sim":
+        edits = [Edit(flaw.fixed, _in_halved(launch, flaw, detector)) for flaw, detector in found]
+        timed = simulated_cycles(launch, edits, earlier)
+    else:
+        timed = scaled_cycles(launch, [flaw.fixed for flaw in flaws])
     for flaw, running in zip(flaws, timed, strict=True):
         cycles = flaw.work * running + launch_cycles(flaw.fixed, gpu)
-        yield flaw, float(1 - cycles / launch.result.cycles)
+        yield flaw, 1 - cycles / launch.result.cycles
+
+
+def _in_halved(
+    launch: Launch, flaw: Flaw, detector: Callable[[Launch], Iterator[Flaw]]
+) -> Kernel | None:
+    """The same edit, of the sample whose loops are half as long."""
+    alike = detector(launch.halved) if launch.halved else ()
+    return next((x.fixed for x in alike if (x.kind, x.site) == (flaw.kind, flaw.site)), None)

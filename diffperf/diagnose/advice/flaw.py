@@ -1,15 +1,20 @@
 """A flaw of one launch, and the words for where it is."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
+from diffperf.diagnose.advice.edits.dataflow import Chosen, Dataflow
 from diffperf.gpu import Gpu
-from diffperf.isa import Flow, Opcode, Space, decode
+from diffperf.isa import Direction, Flow, Opcode, Space, decode
 from diffperf.results.simulation import KernelResult
-from diffperf.trace.kernel import Kernel, Ops
+from diffperf.sim.figures.events import executions
+from diffperf.sim.figures.summary import launch_cycles
+from diffperf.sim.occupancy import most_registers
+from diffperf.trace.kernel import ZERO_REGISTER, Kernel, Ops
 
 _LISTED_PLACES = 3
 
@@ -22,6 +27,33 @@ class Launch:
     gpu: Gpu
     result: KernelResult
     executed: Int[np.ndarray, " ops"]  # by the traced warps
+
+    @cached_property
+    def flow(self) -> Dataflow:
+        return Dataflow(self.kernel, self.executed)
+
+    @cached_property
+    def halved(self) -> "Launch | None":
+        """With half the loops, if the kernel's are a sample's shortened ones."""
+        kernel = self.kernel
+        if not (half := kernel.main_part and kernel.main_part.halved):
+            return None
+        half = replace(half, parts=kernel.parts)
+        return replace(self, kernel=half, executed=executions(half))
+
+    def share(self, chosen: Chosen) -> float:
+        """Of the instructions that were executed."""
+        return float(self.executed[chosen].sum() / self.executed.sum())
+
+    def utilisation(self, *resources: str) -> float:
+        """Of those together, once the launch delay is over."""
+        running = self.result.cycles - launch_cycles(self.kernel, self.gpu)
+        return sum(self.result.utilisation[x] for x in resources) * self.result.cycles / running
+
+    def with_registers(self, fixed: Kernel, registers: float) -> Kernel:
+        """As many as a block can have, at most."""
+        most = min(ZERO_REGISTER, most_registers(self.gpu, fixed.warp_length.shape[1]))
+        return replace(fixed, registers=min(round(registers), most))
 
 
 @dataclass(frozen=True)
@@ -67,6 +99,15 @@ def is_local(ops: Ops) -> Bool[np.ndarray, " ops"]:
     return _by_opcode(ops, lambda opcode: opcode.space == Space.LOCAL)
 
 
+def has_modifier(ops: Ops, *modifiers: str) -> Bool[np.ndarray, " ops"]:
+    """All of them."""
+    return _by_opcode(ops, lambda opcode: set(modifiers) <= set(opcode.modifiers))
+
+
+def has_direction(ops: Ops, *directions: Direction) -> Bool[np.ndarray, " ops"]:
+    return _by_opcode(ops, lambda x: x.access is not None and x.access.direction in directions)
+
+
 def widths_bytes(kernel: Kernel) -> Int[np.ndarray, " ops"]:
     """What one lane of each op accesses."""
     return _by_opcode(kernel.ops, lambda opcode: opcode.access.width_bytes if opcode.access else 0)
@@ -75,12 +116,6 @@ def widths_bytes(kernel: Kernel) -> Int[np.ndarray, " ops"]:
 def _by_opcode(ops: Ops, trait: Callable[[Opcode], int]) -> Shaped[np.ndarray, " ops"]:
     texts, text = np.unique(ops.opcode, return_inverse=True)
     return np.array([trait(decode(each)) for each in texts.tolist()])[text]
-
-
-def by_instruction(ops: Ops, values: Float[np.ndarray, " ops"]) -> Float[np.ndarray, " ops"]:
-    """For each op, the sum over all the ops of its static instruction."""
-    static = np.unique(ops.pc, return_inverse=True)[1]
-    return np.bincount(static, values)[static]
 
 
 def is_regular(ops: Ops, chosen: Bool[np.ndarray, " ops"]) -> bool:

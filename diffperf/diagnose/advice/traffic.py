@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from diffperf.diagnose.advice.edits.steps import accesses_of
 from diffperf.diagnose.advice.flaw import Launch
-from diffperf.diagnose.advice.steps import accesses_of
 from diffperf.gpu import Gpu
 from diffperf.results.occupancy import Occupancy
 from diffperf.results.simulation import KernelResult, Traffic
@@ -100,7 +100,7 @@ def estimated_result(launch: Launch, before: Counts, fixed: Kernel) -> KernelRes
     deep = missing * min(reads / max(fetched, 1), 1)
     served = {"l1": 1 - missing, "l2": missing - deep, "dram": deep}
     ops, old_ops = fixed.ops, launch.kernel.ops
-    mended = set(ops.pc[ops.requests != old_ops.requests].tolist())
+    mended = set(old_ops.pc[ops.requests[: len(old_ops.pc)] != old_ops.requests].tolist())
     instructions = tuple(
         replace(each, served={level: round(each.executed * part) for level, part in served.items()})
         if each.pc in mended

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from diffperf.diagnose.counters.accounting import cycle_tree
 from diffperf.diagnose.counters.findings import findings
+from diffperf.diagnose.counters.limits import bound_of, rates_of, utilisation_of
 from diffperf.diagnose.counters.result import Counters, LaunchResult
 from diffperf.diagnose.counters.stalls import best_stalls
 from diffperf.diagnose.ncu import Launch, collect_command, read_launches
@@ -28,6 +29,7 @@ def counters(path: str | os.PathLike[str]) -> Counters:
 def _account(launch: Launch) -> LaunchResult:
     stalls = best_stalls(launch)
     tree, notes = cycle_tree(launch, stalls)
+    utilisation = utilisation_of(launch)
     explained = not (notes or tree["unexplained"].cycles)
     parts = (tree["base"], *tree["stalled"].children, tree["idle"])
     return LaunchResult(
@@ -44,4 +46,7 @@ def _account(launch: Launch) -> LaunchResult:
         stall_family=stalls.family,
         stalls=launch.stalls[stalls.family] if stalls.family else {},
         notes=tuple(notes),
+        rates=rates_of(launch),
+        utilisation=utilisation,
+        bound_by=bound_of(launch, utilisation),
     )

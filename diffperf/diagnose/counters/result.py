@@ -26,6 +26,10 @@ class LaunchResult:
     stall_family: str | None
     stalls: Mapping[str, float]  # that family's values, as the export has them
     notes: tuple[str, ...]  # what the tree had to do without
+    # As for a simulated kernel, as far as the export gives them.
+    rates: Mapping[str, float]
+    utilisation: Mapping[str, float]
+    bound_by: str | None
 
 
 @dataclass(frozen=True)

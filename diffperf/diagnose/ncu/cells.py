@@ -19,6 +19,7 @@ _RATES = {f"{prefix}hz": scale for prefix, scale in _MULTIPLES.items()} | {
     f"cycle/{unit}": 1 / scale for unit, scale in _TIMES.items()
 }
 _BYTES = {f"{prefix}byte": scale for prefix, scale in _MULTIPLES.items()}
+_BYTES |= {f"{size}/{s}": scale for size, scale in _BYTES.items() for s in ("s", "second")}
 _UNITS = {"duration": _TIMES, "clock": _RATES, "cycles": {"": 1.0, "cycle": 1.0, "cycles": 1.0}}
 _COUNTS = re.compile(r"(?i).*(\.(sum|max|min)|_size|pcsamp\w+)\)?|(elapsed )?cycles|grid size")
 

@@ -90,6 +90,29 @@ metrics:
   compute_pct:
     [sm__throughput.avg.pct_of_peak_sustained_elapsed, Compute (SM) Throughput, "Compute (SM) [%]",
      "SM [%]", SOL SM]
+  l2_pct: [lts__throughput.avg.pct_of_peak_sustained_elapsed, L2 Cache Throughput, SOL L2 Cache, SOL L2]
+  l1_pct:
+    [l1tex__throughput.avg.pct_of_peak_sustained_active, L1/TEX Cache Throughput, SOL L1/TEX Cache,
+     SOL TEX]
+  dram_bytes_per_s: [dram__bytes.sum.per_second, dram__bytes_per_sec]
+  int_pct:
+    [sm__pipe_alu_cycles_active.avg.pct_of_peak_sustained_elapsed, "SM: Pipe Alu Cycles Active",
+     "SOL SM: Pipe Alu Cycles Active"]
+  fp32_pct:
+    [sm__pipe_fma_cycles_active.avg.pct_of_peak_sustained_elapsed, "SM: Pipe Fma Cycles Active",
+     "SOL SM: Pipe Fma Cycles Active"]
+  sfu_pct:
+    [sm__inst_executed_pipe_xu.avg.pct_of_peak_sustained_elapsed, "SM: Inst Executed Pipe Xu",
+     "SOL SM: Inst Executed Pipe Xu"]
+  tensor_pct:
+    [sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed, "SM: Pipe Tensor Cycles Active",
+     "SOL SM: Pipe Tensor Cycles Active"]
+  fadd_per_cycle: [smsp__sass_thread_inst_executed_op_fadd_pred_on.sum.per_cycle_elapsed]
+  fmul_per_cycle: [smsp__sass_thread_inst_executed_op_fmul_pred_on.sum.per_cycle_elapsed]
+  ffma_per_cycle: [smsp__sass_thread_inst_executed_op_ffma_pred_on.sum.per_cycle_elapsed]
+  dadd_per_cycle: [smsp__sass_thread_inst_executed_op_dadd_pred_on.sum.per_cycle_elapsed]
+  dmul_per_cycle: [smsp__sass_thread_inst_executed_op_dmul_pred_on.sum.per_cycle_elapsed]
+  dfma_per_cycle: [smsp__sass_thread_inst_executed_op_dfma_pred_on.sum.per_cycle_elapsed]
   fp64_pct:
     [sm__pipe_fp64_cycles_active.avg.pct_of_peak_sustained_active,
      sm__pipe_fp64_cycles_active.avg.pct_of_peak_sustained_elapsed, "SM: Pipe Fp64 Cycles Active",

@@ -8,9 +8,10 @@ from diffperf.report.page import style
 from diffperf.report.page.content import Chart, Column, Page, Record, Section, Table
 from diffperf.report.page.kernels import added_stacks, grouped
 from diffperf.report.page.stacks import stack_bars
-from diffperf.report.page.wording import MEANINGS, amount, duration, gpu_notes, sample_notes
+from diffperf.report.page.wording import amount, duration, gpu_notes, sample_notes
 from diffperf.report.terminal.plain import counted
 from diffperf.results.gpu_label import GpuLabel
+from diffperf.results.meanings import MEANINGS
 
 _MOST_PAIRS = 8
 _MOST_CAUSES = 10

@@ -55,7 +55,17 @@ class Detail:
     blocks: Sequence[Table]
 
 
-Block = Table | Chart | Command | Detail
+@dataclass(frozen=True)
+class Listing:
+    """A kernel's source. Each line has its costs, and its `instructions` under it."""
+
+    kernel: str
+    file: str
+    lines: Sequence[Record]
+    is_open: bool
+
+
+Block = Table | Chart | Command | Detail | Listing
 
 
 @dataclass(frozen=True)

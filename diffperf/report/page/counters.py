@@ -11,6 +11,7 @@ from diffperf.report.page.kernels import (
     kernel_stacks,
     largest_losses,
 )
+from diffperf.report.page.limits import limit_section, limit_sentence
 from diffperf.report.page.tree import added_trees, tree_excerpt, tree_section
 from diffperf.report.page.wording import duration, percent, share
 from diffperf.results.stored import parts_in
@@ -36,7 +37,8 @@ def page(result: Record, _folder: Path) -> Page:
     return Page(
         title=result["name"],
         subtitle="Hardware counters from Nsight Compute",
-        headline=largest_losses(tree) or "The counters do not show where the time went.",
+        headline=limit_sentence(alike)
+        + (largest_losses(tree) or "The counters do not show where the time went."),
         stats={
             "Kernel time": duration(sum(each["duration_us"] or 0.0 for each in launches) or None),
             "Cycles": f"{tree['cycles']:,.0f}" if unit == "cycles" else "n/a",
@@ -51,6 +53,7 @@ def page(result: Record, _folder: Path) -> Page:
                 [Command(command) if command else None],
                 "With the program's arguments added, this collects what the export lacks.",
             ),
+            limit_section(groups, None),
             Section("Stacks per kernel", [kernel_stacks(groups, unit), _launch_table(launches)]),
             tree_section(tree, "The time of all launches, divided as the counters show."),
             detail_section(groups, lambda group: [tree_excerpt(_tree(group.launches))]),

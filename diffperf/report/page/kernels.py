@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from diffperf.report.page import style
 from diffperf.report.page.content import Chart, Detail, Record, Section, Table
 from diffperf.report.page.stacks import stack_bars
-from diffperf.report.page.wording import MEANINGS, percent, share
+from diffperf.report.page.wording import percent, share
 from diffperf.report.terminal.plain import counted, shortened
+from diffperf.results.meanings import MEANINGS
 from diffperf.results.stored import parts_in
 
 MOST_BARS = 15

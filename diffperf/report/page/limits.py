@@ -9,32 +9,33 @@ from diffperf.report.page import style
 from diffperf.report.page.content import Chart, Column, Record, Section, Table
 from diffperf.report.page.kernels import Group
 from diffperf.report.terminal.plain import printable
-from diffperf.results.limit import limit_of, longest_launch
+from diffperf.results.limit import cycles_by_name, limit_of, longest_launch
 
 _LEVELS = {"dram": ("DRAM", style.WORSE, "o"), "l2": ("L2", style.ACCENT, "s")}
 _LEVELS["l1"] = "L1 and shared", style.BETTER, "^"
 _MOST_KERNELS = 8
-_SHOWN = ("dram", "l2", "l1", "shared", "issue", "int", "fp32", "fp64", "sfu", "tensor")
+_SHOWN = (
+    *("dram", "l2", "l1", "shared", "memory", "launch", "issue"),
+    *("int", "fp16", "fp32", "fp64", "sfu", "tensor", "compute"),
+)
 
 
 def limit_sentence(launches: Sequence[Record]) -> str:
     """Empty for a result that was stored without its limits."""
-    if "bound_by" not in (launch := longest_launch(launches)):
+    if not (launch := longest_launch(launches)).get("bound_by"):
         return ""
-    [idle] = (each for each in launch["tree"]["children"] if each["name"] == "idle")
-    delay = sum(each["cycles"] for each in idle["children"] if each["name"] == "launch")
-    return printable(limit_of(launch, launch["stack"], delay)) + " "
+    return printable(limit_of(launch, cycles_by_name(launch["tree"]))) + " "
 
 
 def limit_section(groups: Sequence[Group], peaks: Record | None) -> Section:
-    if peaks is None:
-        return Section("Limits", [])
+    """Without `peaks` there is no roofline."""
     launches = [longest_launch(group.launches) for group in groups]
     rows = [
         {"number": number, "kernel": each["name"], "bound_by": each["bound_by"]}
         | each["rates"]
         | each["utilisation"]
         for number, each in enumerate(launches, 1)
+        if each.get("bound_by")
     ]
     columns = (
         Column("number", "", "d"),
@@ -42,9 +43,13 @@ def limit_section(groups: Sequence[Group], peaks: Record | None) -> Section:
         Column("bound_by", "Bound by"),
         Column("gflop_per_s", "GFLOP/s", ",.0f"),
         Column("dram_gb_per_s", "DRAM GB/s", ",.0f"),
-        *(Column(key, key, ".0%") for key in _SHOWN if any(row[key] >= 0.005 for row in rows)),
+        *(
+            Column(key, key, ".0%")
+            for key in _SHOWN
+            if any(row.get(key, 0) >= 0.005 for row in rows)
+        ),
     )
-    computing = [row for row in rows if row["gflop_per_s"]][:_MOST_KERNELS]
+    computing = [row for row in rows if row.get("gflop_per_s")][:_MOST_KERNELS]
     caption = (
         "A kernel has a mark for each level, by its traffic there, and its number in the table."
     )
@@ -52,7 +57,9 @@ def limit_section(groups: Sequence[Group], peaks: Record | None) -> Section:
         "Limits",
         [
             Table("limits", "", columns, rows, most_rows=50),
-            Chart("roofline", "", _roofline(computing, peaks), caption) if computing else None,
+            Chart("roofline", "", _roofline(computing, peaks), caption)
+            if computing and peaks
+            else None,
         ],
         "The longest launch of each kernel, and the share of each resource's peak that it reaches.",
     )

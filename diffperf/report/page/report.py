@@ -35,6 +35,7 @@ _VERBS = (
     "timeline",
     "memory",
     "suite",
+    "ranking",
 )
 
 

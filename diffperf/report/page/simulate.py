@@ -17,11 +17,11 @@ from diffperf.report.page.kernels import (
     largest_losses,
 )
 from diffperf.report.page.limits import limit_section, limit_sentence
+from diffperf.report.page.source import source_section
 from diffperf.report.page.stacks import stack_bars, stalls_over_time, stretches
 from diffperf.report.page.timeline import program_section
 from diffperf.report.page.tree import added_trees, tree_excerpt, tree_section
 from diffperf.report.page.wording import (
-    MEANINGS,
     duration,
     gpu_notes,
     gpu_summary,
@@ -30,6 +30,7 @@ from diffperf.report.page.wording import (
     sample_notes,
     share,
 )
+from diffperf.results.meanings import MEANINGS
 from diffperf.results.program import program_notes
 from diffperf.results.stack import PARTS
 
@@ -73,6 +74,7 @@ def page(result: Record, _folder: Path) -> Page:
         ],
         sections=[
             limit_section(groups, result.get("peaks")),
+            source_section(groups, result.get("sources", ()), cycles),
             Section("Stacks per kernel", [kernel_stacks(groups), _launch_table(launches, cycles)]),
             program_section(result.get("timeline")),
             _gsi_section(result),

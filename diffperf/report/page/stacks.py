@@ -11,8 +11,9 @@ from matplotlib.ticker import PercentFormatter
 
 from diffperf.report.page import style
 from diffperf.report.page.content import Record
-from diffperf.report.page.wording import MEANINGS, amount
+from diffperf.report.page.wording import amount
 from diffperf.report.terminal.plain import shortened
+from diffperf.results.meanings import MEANINGS
 from diffperf.results.stack import PARTS
 
 _MOST_STEPS = 200

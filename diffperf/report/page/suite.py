@@ -11,7 +11,6 @@ from matplotlib.ticker import PercentFormatter
 from diffperf.report.page import style
 from diffperf.report.page.content import Chart, Column, Page, Record, Section, Table
 from diffperf.report.page.wording import (
-    MEANINGS,
     duration,
     gpu_notes,
     gpu_summary,
@@ -19,6 +18,7 @@ from diffperf.report.page.wording import (
     sample_notes,
 )
 from diffperf.report.terminal.plain import counted, shortened
+from diffperf.results.meanings import MEANINGS
 from diffperf.results.stack import PARTS
 
 _MOST_ACROSS, _LEAST_ACROSS = 26, 8

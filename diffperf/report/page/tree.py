@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from diffperf.report.page import style
 from diffperf.report.page.content import Chart, Column, Record, Section, Table
 from diffperf.report.page.stacks import write_on
-from diffperf.report.page.wording import MEANINGS, amount
+from diffperf.report.page.wording import amount
 from diffperf.report.terminal.plain import printable
+from diffperf.results.meanings import MEANINGS
 
 _CHARACTERS_ACROSS = 135
 

@@ -8,47 +8,6 @@ from diffperf.report.page.content import Column, Record, Table
 from diffperf.report.terminal.plain import setting
 from diffperf.results.gpu_label import GpuLabel
 
-MEANINGS = {
-    "base": "issuing instructions",
-    "stalled": "no warp can issue",
-    "mem_struct": "the load/store unit is blocked",
-    "mem_data": "waiting for data from memory",
-    "sync": "waiting at barriers, fences and atomics",
-    "com_struct": "a compute unit is blocked",
-    "com_data": "waiting for a computed result",
-    "control": "waiting for a branch or an instruction fetch",
-    "idle": "no warp to run",
-    "unexplained": "not covered by the counters collected",
-    "l1": "loads that hit in L1",
-    "l1_merged": "loads that joined an earlier L1 miss",
-    "l2": "loads answered by L2",
-    "dram": "loads answered by DRAM",
-    "drain": "exited warps waiting for their last accesses",
-    "bulk_loads": "at an mbarrier, for bulk copies to arrive",
-    "bulk_stores": "for bulk copies to leave shared memory",
-    "mbarriers": "at an mbarrier, for other warps",
-    "cluster_barriers": "for the other blocks of a cluster",
-    "wgmma": "for groups of warpgroup products",
-    "throughput": "accesses of one pass each",
-    "bank_conflict": "shared-memory accesses of several passes",
-    "uncoalesced": "global or local accesses of several passes",
-    "mshrs": "L1 cannot track another miss",
-    "network": "the queue towards L2 is full",
-    "shared_memory": "loads from shared memory",
-    "collectors": "no operand collector is free",
-    "loads": "global, local, texture and surface loads",
-    "constants": "misses in the constant cache",
-    "lg_throttle": "the queue of global and local accesses is full",
-    "mio_throttle": "the queue of shared-memory and special instructions is full",
-    "short_scoreboard": "results of shared memory or of special functions",
-    "fixed_latency": "results of ordinary arithmetic",
-    "math_pipe": "an arithmetic pipe is full",
-    "empty_slots": "low occupancy, or warps that ended early",
-    "idle_subcores": "sub-cores without a warp, in a busy SM",
-    "idle_sms": "a small grid, or a kernel's tail",
-    "launch": "the launch delay",
-}
-
 
 def amount(value: float | None) -> str:
     """At least three significant digits, and no exponent."""

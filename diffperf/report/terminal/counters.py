@@ -7,6 +7,7 @@ from rich.table import Table
 from diffperf.diagnose.counters.result import Counters, LaunchResult
 from diffperf.report.terminal.findings import print_findings
 from diffperf.report.terminal.plain import plain_console, plain_table, printable, shortened
+from diffperf.report.terminal.terms import explained, print_limit
 from diffperf.results.tree import Node
 
 _ROWS = 5
@@ -26,8 +27,11 @@ def print_counters(result: Counters) -> None:
     longest = sorted(
         result.launches, key=lambda each: -(each.duration_us or each.tree.cycles / 1e3)
     )
+    if longest[0].bound_by:
+        print_limit(vars(longest[0]))
     console.print(_launch_table(longest[:_ROWS]))
     console.print(_tree_table(longest[0]))
+    console.print(explained(longest[0].tree))
     print_findings(result.findings)
     if result.collect_command:
         notes = Counter(note for each in result.launches for note in each.notes)

@@ -12,12 +12,13 @@ from diffperf.report.terminal.plain import (
     printable,
     shortened,
 )
-from diffperf.results.limit import limit_of, longest_launch
+from diffperf.report.terminal.terms import explained, print_limit
+from diffperf.results.limit import longest_launch
 from diffperf.results.simulation import Account, Result, distinct_launches
 from diffperf.results.stack import PARTS
 from diffperf.results.tree import Node
 
-_ROWS = 5
+_ROWS, _INSTRUCTIONS = 5, 3
 _NOTABLE_SHARE = 0.1
 
 
@@ -32,7 +33,7 @@ def print_result(result: Result) -> None:
         soft_wrap=True,
     )
     print_gpu(result.gpu_label)
-    _print_limit(result)
+    print_limit(longest_launch(list(map(vars, result.kernels))))
     samples = [each for *_, each in distinct_launches(result.kernels) if each.sampled_blocks]
     for kernel in sorted(samples, key=lambda each: (not each.sample_doubts, -each.cycles))[:_ROWS]:
         blocks = math.prod(kernel.grid)
@@ -46,6 +47,7 @@ def print_result(result: Result) -> None:
         launches = sum(bool(each.sampled_blocks) for each in result.kernels)
         console.print(f"In all, {launches:,} launches are extrapolated.")
     console.print(_stack_table(result))
+    console.print(explained(result.tree))
     rates = result.traffic.hit_rates
     labels = {"l1": "L1", "l2": "L2", "dram_row": "DRAM rows"}
     if hits := [f"{labels[key]} {rate:.0%}" for key, rate in rates.items() if rate is not None]:
@@ -55,16 +57,8 @@ def print_result(result: Result) -> None:
         f"Energy: roughly {joules(result.energy_joules)}, at {result.power_watts:,.0f} W."
     )
     console.print(_kernel_table(result))
-    console.print(_instruction_table(result))
-    if any(kernel.lines for kernel in result.kernels):
-        console.print(_line_table(result))
-
-
-def _print_limit(result: Result) -> None:
-    launch = longest_launch(list(map(vars, result.kernels)))
-    sentence = limit_of(launch, vars(launch["stack"]), launch["tree"]["idle"]["launch"].cycles)
-    rates = "It reaches {gflop_per_s:,.0f} GFLOP/s, and {dram_gb_per_s:,.0f} GB/s of DRAM."
-    plain_console().print(printable(f"{sentence} {rates.format(**launch['rates'])}"))
+    has_lines = any(kernel.lines for kernel in result.kernels)
+    console.print(_line_table(result) if has_lines else _instruction_table(result))
 
 
 def _stack_table(account: Account) -> Table:
@@ -98,12 +92,12 @@ def _kernel_table(result: Result) -> Table:
             str(number),
             shortened(kernel.name) + f", {count:,} times" * (count > 1),
             f"{count * kernel.cycles:,.0f}",
-            str(kernel.occupancy.warps_per_sm),
+            f"{kernel.occupancy.warps_per_sm} warps",
             kernel.occupancy.limited_by,
         )
         for number, count, kernel in longest
     ]
-    return plain_table(("#>", "longest kernels", "cycles>", "warps/SM>", "capped by"), rows)
+    return plain_table(("#>", "longest kernels", "cycles>", "occupancy>", "capped by"), rows)
 
 
 def _main_cause(cycles: dict[str, float]) -> str:
@@ -123,7 +117,9 @@ def _instruction_table(result: Result) -> Table:
             f"{cycles:,.0f}",
             _main_cause(instruction.awaited_cycles),
         )
-        for cycles, number, instruction in sorted(awaited, key=lambda each: -each[0])[:_ROWS]
+        for cycles, number, instruction in sorted(awaited, key=lambda each: -each[0])[
+            :_INSTRUCTIONS
+        ]
         if cycles
     ]
     return plain_table(("#>", "instructions most waited for", "cycles>", "as"), rows)

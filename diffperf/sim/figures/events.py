@@ -21,7 +21,7 @@ def executions(kernel: Kernel) -> Int[np.ndarray, " ops"]:
 def launch_executions(kernel: Kernel) -> Float[np.ndarray, " ops"]:
     """In the whole launch. What shortened loops leave out goes to the ops of those loops."""
     executed = executions(kernel).astype(np.float64)
-    part = next((x for x in kernel.parts if x.kernel.ops is kernel.ops), None)
+    part = kernel.main_part
     if part and part.halved:
         pcs, static = np.unique(np.append(kernel.ops.pc, part.halved.ops.pc), return_inverse=True)
         own, others = np.split(static, [len(executed)])

@@ -16,6 +16,7 @@ from diffperf.engine.state import STALLS
 from diffperf.gpu import Gpu
 from diffperf.gpu.area import area_mm2
 from diffperf.gpu.energy import energy_joules
+from diffperf.results.limit import bound_by
 from diffperf.results.simulation import Gsi, Instruction, KernelResult, Traffic
 from diffperf.results.source_lines import by_source_line
 from diffperf.results.stack import Stack, split_structural
@@ -23,7 +24,7 @@ from diffperf.results.tree import Node
 from diffperf.sim.costs import units_of
 from diffperf.sim.figures.events import events_of, executions, launch_executions
 from diffperf.sim.figures.stretches import over_time
-from diffperf.sim.figures.utilisation import bound_by, rates_of, utilisation_of
+from diffperf.sim.figures.utilisation import rates_of, utilisation_of
 from diffperf.sim.occupancy import Needs, needs_of
 from diffperf.sim.sums import KernelRun, Totals
 from diffperf.trace.kernel import BULK, Kernel, Kind, Unit
@@ -123,6 +124,7 @@ def kernel_result(
         over_time=over_time(run.stretches, stack, launch_cycles(kernel, gpu)),
         instructions=instructions,
         lines=by_source_line(instructions),
+        source=kernel.source,
     )
 
 

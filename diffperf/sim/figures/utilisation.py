@@ -1,4 +1,4 @@
-"""A launch's rates, the share of each resource's peak that it reaches, and what bounds it."""
+"""A launch's rates, and the share of each resource's peak that it reaches."""
 
 from collections.abc import Mapping
 
@@ -21,7 +21,6 @@ from diffperf.trace.kernel import (
     Unit,
 )
 
-BOUND_SHARE = 0.6  # of a peak. Below it, Nsight Compute too looks to latency
 _LANE_FLOPS = {"FFMA": 2, "DFMA": 2, "HFMA2": 4, "HADD2": 2, "HMUL2": 2}
 _LANE_FLOPS |= dict.fromkeys(("FADD", "FMUL", "DADD", "DMUL"), 1)
 
@@ -35,8 +34,8 @@ def rates_of(
     """`gflop_per_s`, and the GB/s at `l1` (with shared memory), `l2` and `dram`."""
     ops = kernel.ops
     names, name = np.unique(ops.opcode, return_inverse=True)
-    lanes = kernel.thread_instructions / kernel.warp_instructions
-    flops = np.array([_flops(each, min(lanes, WARP_SIZE)) for each in names.tolist()], float)[name]
+    of_warp, of_lane = np.array(list(map(_flops, names.tolist())), float)[name].T
+    flops = ops.active_share * (of_warp + of_lane * ops.lanes)
     flops *= is_general(ops.sources).any(axis=1)  # or it only moves a constant
     shared = executed @ (np.maximum(ops.phases, 1) * (ops.kind == Kind.SHARED))
     amounts = {
@@ -48,11 +47,12 @@ def rates_of(
     return {key: float(amount) / time_us / 1000 for key, amount in amounts.items()}
 
 
-def _flops(opcode: str, lanes: float) -> float:
+def _flops(opcode: str) -> tuple[int, int]:
+    """Of the warp as a whole, and of each lane."""
     decoded = decode(opcode)
     if decoded.product:
-        return 2 * decoded.product.warp_fmas * decoded.product.total.startswith("F")
-    return lanes * _LANE_FLOPS.get(decoded.mnemonic.removesuffix("32I"), 0)
+        return 2 * decoded.product.warp_fmas * decoded.product.total.startswith("F"), 0
+    return 0, _LANE_FLOPS.get(decoded.mnemonic.removesuffix("32I"), 0)
 
 
 def utilisation_of(
@@ -92,16 +92,6 @@ def utilisation_of(
     shares = {name: busy / (SUBCORES * gpu.sm.count * cycles) for name, busy in in_subcores.items()}
     shares |= {name: busy / (gpu.sm.count * cycles) for name, busy in in_sms.items()}
     shares |= {name: SECTOR_BYTES * count / ns / peaks[name] for name, count in sectors.items()}
-    return {
-        name: min(float(share), 1.0) for name, share in shares.items()
-    }  # a sample may overshoot
-
-
-def bound_by(utilisation: Mapping[str, float], launch_share: float) -> str:
-    if launch_share >= 0.5:
-        return "launch"
-    shares = dict(utilisation)
-    # Both go through one unit, whose load is laid on the one that makes more of it.
-    shares[max("l1", "shared", key=shares.__getitem__)] = min(shares["l1"] + shares["shared"], 1)
-    busiest = max(shares, key=shares.__getitem__)
-    return busiest if shares[busiest] >= BOUND_SHARE * (1 - launch_share) else "latency"
+    shares["launch"] = kernel.grid_blocks * gpu.launch.dispatch_cycles / cycles
+    # A sample may overshoot.
+    return {name: min(float(share), 1.0) for name, share in shares.items()}

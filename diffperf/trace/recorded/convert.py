@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+from jaxtyping import Integer
 
 from diffperf.isa import Space
+from diffperf.isa.terms import INSTRUCTION_BYTES
 from diffperf.trace.assembly import Assembly
 from diffperf.trace.costs.addresses import in_windows
 from diffperf.trace.header import Header
 from diffperf.trace.instructions import parse_instructions
 from diffperf.trace.kernel import LINE_BYTES, Kernel
+from diffperf.trace.lanes import LaneTally
 from diffperf.trace.op_table import OpTable
 from diffperf.trace.ragged import changes, spans
 from diffperf.trace.recorded.recording import EVENT, Recording, Steps
@@ -26,21 +28,32 @@ _KIND = np.dtype([*EVENT.descr, ("row", "i8")])
 
 def kernel_of(header: Header, recordings: Iterable[Recording]) -> Kernel:
     """The runs must be in the order of their warps."""
-    assembly, lanes = Assembly(header, OpTable(header.binary_version)), 0
+    assembly = Assembly(header, OpTable(header.binary_version))
     for recording in recordings:
         for part in recording.parts(_INSTRUCTIONS_AT_ONCE):
-            lanes += _add(assembly, header, part)
-    kernel, _ = assembly.finish(math.prod(header.grid), math.prod(header.cluster))
-    return replace(kernel, thread_instructions=lanes)
+            _add(assembly, header, part)
+    return assembly.finish(math.prod(header.grid), math.prod(header.cluster))[0]
 
 
-def _add(assembly: Assembly, header: Header, recording: Recording) -> int:
-    """Returns the lanes that were active, since a kind may stand for several masks."""
+def _count_lanes(
+    tally: LaneTally, recording: Recording, event_rows: Integer[np.ndarray, " events"]
+) -> None:
+    listing, runs, events = recording[:3]
+    size, first, lanes = len(listing.rows), runs["row"], np.bitwise_count(runs["lanes"])
+    ends, masked = first + runs["count"], np.bitwise_count(events["mask"])
+    sums = []
+    for of_runs, of_events in ((None, None), (lanes > 0, masked > 0), (lanes, masked)):
+        edges = np.bincount(first, of_runs, size + 1) - np.bincount(ends, of_runs, size + 1)
+        own = np.bincount(event_rows, of_events, size)
+        sums.append(np.where(listing.has_event, own, edges.cumsum()[:size]))
+    tally.add(np.arange(size) * INSTRUCTION_BYTES, *sums)
+
+
+def _add(assembly: Assembly, header: Header, recording: Recording) -> None:
     listing, runs, events = recording[:3]
     row = spans(runs["row"], runs["count"])
     places = np.flatnonzero(listing.has_event[row])
-    lanes = np.bitwise_count(runs["lanes"]) @ (runs["count"] - recording.event_counts())
-    lanes += np.bitwise_count(events["mask"]).sum(dtype=np.int64)
+    _count_lanes(assembly.lanes, recording, row[places])
 
     matters = listing.has_values[row[places]]
     places, events = places[matters], events[matters]
@@ -79,4 +92,3 @@ def _add(assembly: Assembly, header: Header, recording: Recording) -> int:
     lengths = np.add.reduceat(runs["count"], firsts, dtype=np.int64)
     parsed = parse_instructions(lines, header, assembly.table)
     assembly.add(parsed, rows, runs["warp"][firsts], lengths, shifts)
-    return int(lanes)

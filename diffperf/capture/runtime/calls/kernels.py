@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import PurePath
 
 import numpy as np
 
@@ -194,7 +195,7 @@ def _sharing_registered(cuda: Context) -> Iterator[None]:
 
 def _names(cuda: Context, function: Function, program: Program) -> ArrayNames:
     if function.shared_names is None:
-        file = program.code.instructions[program.code.entry_row].file
+        file = PurePath(program.code.instructions[program.code.entry_row].path).name
         function.shared_names = shared_names(cuda.sites.source_named(file))
         cuda.arrays = None  # its module may be new
     if cuda.arrays is None:

@@ -72,6 +72,10 @@ def _pool(study: Study, remedy: str, calls: Column) -> Proposal:
         " the frees wait for the GPU. The estimate assumes that the freed block fits.",
         remedy,
         plan,
+        own_remedies={
+            "torch": "Do not call torch.cuda.empty_cache() or .pin_memory() in the loop. If sizes "
+            "vary, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
+        },
     )
 
 

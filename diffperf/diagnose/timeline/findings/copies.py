@@ -56,6 +56,11 @@ def _batch(study: Study, first: Column, calls: Column) -> Proposal:
         " around the others.",
         "Keep the values in one buffer and copy it once, or do the work where the data is.",
         plan,
+        own_remedies={
+            "torch": "Work on whole tensors, not with .item() or an index for each element. Join "
+            "small tensors with torch.stack, and move them once.",
+            "jax": "Join the arrays with jnp.stack and move them once, or loop inside jax.jit.",
+        },
     )
 
 

@@ -58,4 +58,9 @@ def _graph(study: Study, first: Column, calls: Column) -> Proposal:
         "Fuse the kernels or give each more work. Capture a stretch that repeats as a CUDA graph.",
         plan,
         kernel=study.recording.names[name],
+        own_remedies={
+            "torch": 'Use torch.compile(mode="reduce-overhead") or torch.cuda.graph, or larger '
+            "batches.",
+            "jax": "Put the whole step inside one jax.jit, and a loop in jax.lax.scan.",
+        },
     )

@@ -25,6 +25,23 @@ PINNED_SPEEDUP = 2
 _PIN_NS_PER_BYTE = 0.3  # to pin and to release
 _PAGEABLE_BYTES_PER_NS = 10
 _LARGE_BYTES = 1 << 20  # enough to measure a bandwidth
+_TORCH_PINNING = (
+    "Give the DataLoader pin_memory=True, or call .pin_memory() once on a tensor that is reused,"
+    " and copy with non_blocking=True. Do not change the tensor before that copy is done."
+)
+_UNBLOCKING = {
+    Work.UPLOAD: {
+        "torch": "Copy with .to(device, non_blocking=True), from pinned memory (pin_memory=True).",
+        "jax": "Call jax.device_put a step before the array is needed.",
+    },
+    Work.DOWNLOAD: {
+        "torch": (
+            "Keep the result on the GPU, without .item(), .cpu() or print, until it is needed. Or"
+            " copy it with non_blocking=True, and synchronise just before its use."
+        ),
+        "jax": "Call .copy_to_host_async() early, and float() or np.asarray() only where needed.",
+    },
+}
 _DIRECTIONS = {Work.UPLOAD: "to the GPU", Work.DOWNLOAD: "to the host"}
 
 
@@ -145,6 +162,7 @@ def _unblock(study: Study, calls: Column) -> Proposal:
             "Never waiting here, as when results are used a step later,",
             _never_waiting(study.replay, calls),
         ),
+        own_remedies=_UNBLOCKING[Work(program.work[calls[0]])],
     )
 
 
@@ -161,11 +179,12 @@ def _pin(study: Study, calls: Column) -> Proposal:
         f"The driver stages each copy of about {size(typical(program.bytes[calls], 0))} while the"
         f" host waits. {_facts(study, calls)} The estimate counts {duration(cost_ns)} to pin one"
         " buffer and reuse it.",
-        "Pin the buffer once (cudaHostAlloc, pin_memory=True) and reuse it. An asynchronous copy"
+        "Pin the buffer once (cudaHostAlloc) and reuse it. An asynchronous copy"
         " then returns at once, so wait before the buffer's next use.",
         plan,
         ("Also making the copies non-blocking", _never_waiting(study.replay, calls)),
         certain=not np.isin(program.calls.process[calls], racing).any(),
+        own_remedies={"torch": _TORCH_PINNING},
     )
 
 

@@ -1,7 +1,8 @@
 """Calls that may be wasteful, the fix proposed for them, and the finding that a replay gives."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from diffperf.diagnose.timeline.model.plan import Plan
 from diffperf.diagnose.timeline.model.recording import Recording
 from diffperf.diagnose.timeline.model.replay import Replay
 
+_FRAMEWORKS = {"torch": ("aten::", "at::native::"), "jax": ("PjitFunction", "jit(", "XlaModule")}
 _SITES = 6  # replayed one by one for each kind; this bounds the time
 _NOTABLE_SAVING = 0.001  # of the span
 _NOTABLE_COST = 0.05  # of the span: reported even if nothing can be saved
@@ -33,6 +35,13 @@ class Study:
     replay: Replay
     sites: Sites
     starting: Mask  # the calls in which CUDA or a library starts
+
+    @cached_property
+    def framework(self) -> str:
+        """In which the program is written: torch, jax or cuda."""
+        names = self.recording.names
+        found = (x for x, marks in _FRAMEWORKS.items() if any(m in n for n in names for m in marks))
+        return next(found, "cuda")
 
     def named(self, calls: Column) -> str:
         """Such as `3 cudaFree calls`."""
@@ -59,6 +68,7 @@ class Proposal:
     boldest: tuple[str, Plan] | None = None  # a fix that bounds the saving, and its plan
     certain: bool = False
     kernel: str | None = None
+    own_remedies: Mapping[str, str] = field(default_factory=dict)  # by `Study.framework`
 
 
 @dataclass(frozen=True)
@@ -111,15 +121,14 @@ def _finding(
         verdict = f"{proposal.action} saves nothing"
     else:
         verdict = f"{proposal.action} saves {'only ' * (4 * saved < recorded)}{duration(saved)}"
+    remedy = proposal.own_remedies.get(study.framework, proposal.remedy)
     return TimelineFinding(
         kind=kind,
         title=f"{proposal.subject}; {verdict}",
         kernel=proposal.kernel,
         place=place,
         evidence=evidence,
-        remedy=proposal.remedy
-        if (saved or 0) >= 0
-        else "Leave it: the fix costs more than it saves.",
+        remedy=remedy if (saved or 0) >= 0 else "Leave it: the fix costs more than it saves.",
         certain=proposal.certain,
         saved_us=None if saved is None else saved / 1000,
         saved_share=None if saved is None else saved / span_ns,

@@ -149,7 +149,7 @@ def _copy_synchronously(study: Study, calls: Column) -> Proposal:
 
 
 def _drop(study: Study, calls: Column) -> Proposal:
-    return _removal(
+    proposal = _removal(
         study,
         calls,
         "with no result to read",
@@ -158,6 +158,12 @@ def _drop(study: Study, calls: Column) -> Proposal:
         " reuses an upload's buffer, takes a time, or lets another thread, process or library use"
         " the result. Order streams and GPUs with events instead.",
     )
+    torch = (
+        "Remove torch.cuda.synchronize(), unless it ends a timing or guards the buffer of a"
+        " non_blocking=True copy. Order streams with stream.wait_stream() instead."
+    )
+    jax = "Remove .block_until_ready(), unless it ends a timing."
+    return replace(proposal, own_remedies={"torch": torch, "jax": jax})
 
 
 def _move(study: Study, calls: Column) -> Proposal:
@@ -172,4 +178,8 @@ def _move(study: Study, calls: Column) -> Proposal:
         "Record an event after the copy, and wait for it only where the data is first used.",
         plan,
         ("Never waiting here", boldest),
+        own_remedies={
+            "torch": "Record a torch.cuda.Event after the non_blocking=True copy, and call its "
+            ".synchronize() only where the data is first used."
+        },
     )

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
+from diffperf.diagnose.advice.edits.steps import Arrangement, Steps, ranks, rearranged, steps_of
 from diffperf.diagnose.advice.flaw import Flaw, Launch, place_of, worst_place
-from diffperf.diagnose.advice.steps import Arrangement, Steps, ranks, rearranged, steps_of
 from diffperf.trace.kernel import Kernel, Kind
 from diffperf.trace.ragged import changes, spans
 
@@ -50,7 +50,7 @@ def barrier_imbalance(launch: Launch) -> Iterator[Flaw]:
         position = 2 * np.arange(len(steps.op)) + 1
         position[uneven.surplus()] = 2 * taker
         order = np.argsort(position, kind="stable")
-        return order, steps.warp[position[order] // 2]
+        return Arrangement(order, steps.warp[position[order] // 2])
 
     yield Flaw(
         kind="barrier_imbalance",

@@ -1,4 +1,4 @@
-"""Flaws of a launch's shape: too few resident warps, and SMs that wait for the last blocks."""
+"""Flaws of a launch's shape: too few resident warps, SMs that wait for blocks, short blocks."""
 
 import math
 from collections.abc import Iterator
@@ -6,15 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from diffperf.diagnose.advice.flaw import Flaw, Launch, by_instruction, worst_place
-from diffperf.diagnose.advice.steps import first_blocks
+from diffperf.diagnose.advice.edits.steps import first_blocks
+from diffperf.diagnose.advice.flaw import Flaw, Launch, worst_place
 from diffperf.engine.shape import SUBCORES
 from diffperf.gpu import Gpu
 from diffperf.sim.occupancy import block_limit, most_registers, most_shared_bytes, needs_of
-from diffperf.trace.kernel import WARP_SIZE, Kernel
+from diffperf.trace.kernel import WARP_SIZE, ZERO_REGISTER, Kernel
+from diffperf.trace.operands import operand_registers
+from diffperf.trace.ragged import spans
 
 _LOW_OCCUPANCY = 0.5
+_BUSY_SHARE, _TIGHTEST = 0.1, 0.8
 _LEAST_IDLE_SHARE = 0.1  # of the average SM's time
+_BUSY_DISPATCHER, _MOST_MERGED = 0.6, 4
 _FULL_WAVES = 0.85  # filled beyond this, they leave SMs idle for other reasons
 
 
@@ -35,6 +39,11 @@ def low_occupancy(launch: Launch) -> Iterator[Flaw]:
     # The other cuts are for the blocks that an SM would hold if they needed nothing of their own.
     bare = needs_of(fixed)._replace(registers=0, shared_bytes=0)
     blocks = min(int(block_limit(np, bare, gpu)), math.ceil(fixed.grid_blocks / gpu.sm.count))
+    needed = _needed_registers(launch)
+    while blocks > resident and most_registers(gpu, blocks * bare.warps) < needed:
+        blocks -= 1
+    if blocks == resident and fixed is kernel:
+        return
     if fixed.shared_bytes > (most := most_shared_bytes(gpu, blocks)):
         fixed = replace(fixed, shared_bytes=most)
         causes.append(f"{kernel.shared_bytes:,} bytes of shared memory a block")
@@ -53,10 +62,19 @@ def low_occupancy(launch: Launch) -> Iterator[Flaw]:
             f"With {' and '.join(causes)}, an SM holds {resident} of the {wanted} blocks that it "
             "could. Too few warps hide the waits, of which this place causes most."
         ),
-        remedy=f"To fill the SM, {', and '.join(cuts)}.",
+        remedy=f"For more warps, {', and '.join(cuts)}.",
         certain=False,
         fixed=fixed,
     )
+
+
+def _needed_registers(launch: Launch) -> float:
+    """A compiler can do with somewhat fewer than the busy code names, but not with half."""
+    ops, counts = launch.kernel.ops, launch.flow.totals(launch.executed)
+    is_busy = counts >= _BUSY_SHARE * np.average(counts, weights=launch.executed)
+    first = np.column_stack([ops.destination, ops.sources])[is_busy]
+    named = spans(first.ravel(), operand_registers(ops)[is_busy].ravel())
+    return _TIGHTEST * len(np.unique(named[named < ZERO_REGISTER]))
 
 
 def tail_wave(launch: Launch) -> Iterator[Flaw]:
@@ -102,6 +120,26 @@ def tail_wave(launch: Launch) -> Iterator[Flaw]:
     )
 
 
+def short_blocks(launch: Launch) -> Iterator[Flaw]:
+    kernel, busy = launch.kernel, launch.utilisation("launch")
+    warps = kernel.warp_length.shape[1]
+    times = min(launch.result.occupancy.blocks_per_sm // 2, WARP_SIZE // warps, _MOST_MERGED)
+    if busy < _BUSY_DISPATCHER or times < 2:
+        return
+    yield Flaw(
+        kind="short_blocks",
+        title=f"Short blocks: starting {kernel.grid_blocks:,} of them takes {busy:.0%} of the time",
+        place=_slowest_place(launch),
+        evidence=(
+            "One dispatcher starts all of a GPU's blocks, in turn. They spend most time on this "
+            "place."
+        ),
+        remedy=f"Give each block {times} times the work, with more threads or a larger tile.",
+        certain=False,
+        fixed=_regrouped(kernel, times * warps),
+    )
+
+
 def _is_one_wave(kernel: Kernel, gpu: Gpu) -> bool:
     return kernel.grid_blocks <= gpu.sm.count * block_limit(np, needs_of(kernel), gpu)
 
@@ -116,7 +154,7 @@ def _slowest_place(launch: Launch) -> str:
         for each in launch.result.instructions
     }
     blame = np.array([cycles[pc] for pc in ops.pc.tolist()])
-    return worst_place(ops, blame / by_instruction(ops, np.ones(len(blame))))[0]
+    return worst_place(ops, blame / launch.flow.totals(np.ones(len(blame))))[0]
 
 
 def _regrouped(kernel: Kernel, warps: int) -> Kernel:

@@ -1,6 +1,6 @@
 """How far the advice's savings are from the simulated difference between a kernel and its fix.
 
-Usage: python scripts/advice_error.py [GPU]
+Usage: python scripts/advice/pairs.py [GPU]
 """
 
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import diffperf
 
-EXAMPLES = Path(__file__).resolve().parents[1] / "docs" / "examples" / "flaws"
+EXAMPLES = Path(__file__).resolve().parents[2] / "docs" / "examples" / "flaws"
 PAIRS = {
     "uncoalesced": ("row_sums", "particles", "swapped"),
     "bank_conflict": ("tile", "counters"),
@@ -18,6 +18,12 @@ PAIRS = {
     "barrier_imbalance": ("one_warp", "triangle"),
     "low_occupancy": ("chase", "rare_path"),
     "tail_wave": ("extra_blocks", "few_blocks"),
+    "division": ("ring",),
+    "fp64": ("constants",),
+    "contended_atomics": ("one_total",),
+    "scalar_access": ("bytes",),
+    "few_loads": ("columns",),
+    "predication": ("fourths",),
 }
 
 

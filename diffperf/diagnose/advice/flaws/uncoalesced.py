@@ -6,16 +6,15 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from diffperf.diagnose.advice.edits.steps import accesses_of, ranks, requests_at
 from diffperf.diagnose.advice.flaw import (
     Flaw,
     Launch,
-    by_instruction,
     is_local,
     is_regular,
     widths_bytes,
     worst_place,
 )
-from diffperf.diagnose.advice.steps import accesses_of, ranks, requests_at
 from diffperf.trace.costs.coalescing import LINE_SECTORS
 from diffperf.trace.kernel import Kernel, Kind
 from diffperf.trace.ragged import spans, starts_of
@@ -37,7 +36,7 @@ def uncoalesced(launch: Launch) -> Iterator[Flaw]:
     request_op = np.repeat(access, ops.requests[access])
     sectors = np.bincount(request_op, np.bitwise_count(kernel.requests.sectors), len(ops.pc))
     # A misaligned row, or a warp that spans two rows, is not worth a new layout.
-    scattered &= by_instruction(ops, sectors - executed * (1.5 * needed + 1)) > 0
+    scattered &= launch.flow.totals(sectors - executed * (1.5 * needed + 1)) > 0
     excess = np.maximum(sectors - executed * needed, 0) * scattered
     for array in _arrays(kernel, request_op, excess):
         count = executed[array].sum()
@@ -55,7 +54,8 @@ def uncoalesced(launch: Launch) -> Iterator[Flaw]:
             ),
             remedy=(
                 "Let neighbouring threads touch neighbouring elements: swap the indices, use a "
-                "struct of arrays, or stage a tile in shared memory."
+                "struct of arrays, or stage a padded tile in shared memory. Where a thread's "
+                "own elements are neighbours, move them as one vector, such as float4."
                 if regular
                 else "The pattern varies, as a gather's does. Sort the indices, or let a whole "
                 "warp work on one row."

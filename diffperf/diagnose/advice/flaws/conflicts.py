@@ -5,7 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from diffperf.diagnose.advice.flaw import Flaw, Launch, is_regular, widths_bytes, worst_place
+from diffperf.diagnose.advice.flaw import (
+    Flaw,
+    Launch,
+    has_direction,
+    is_regular,
+    widths_bytes,
+    worst_place,
+)
+from diffperf.isa import Direction
 from diffperf.sim.costs import ldst_passes
 from diffperf.trace.kernel import WORD_BYTES, Kind
 
@@ -18,6 +26,8 @@ def bank_conflicts(launch: Launch) -> Iterator[Flaw]:
     ):  # the first words of wide accesses cannot but repeat banks
         needed = np.maximum(widths_bytes(kernel) // WORD_BYTES, 1).astype(np.uint8)
     conflicts = (ops.kind == Kind.SHARED) & (own > np.maximum(needed, 1))
+    # Lanes that change one word are no matter of banks.
+    conflicts &= ~has_direction(ops, Direction.ATOMIC) | (ops.passes > np.maximum(needed, 1))
     if not conflicts.any():
         return
     passes = np.where(conflicts, needed, own)

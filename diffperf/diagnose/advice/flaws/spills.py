@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from diffperf.diagnose.advice.edits.steps import without
 from diffperf.diagnose.advice.flaw import Flaw, Launch, is_local, worst_place
-from diffperf.diagnose.advice.steps import without
 from diffperf.sim.occupancy import most_registers
 from diffperf.trace.kernel import (
     FIRST_LOCAL_LINE,

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from diffperf.trace.kernel import Kernel, Requests
+from diffperf.sim.prefixes import block_rows
+from diffperf.trace.kernel import Kernel, Ops, Requests
 from diffperf.trace.ragged import changes, spans, starts_of
 
+ABSORBED = -1  # a step that is not issued, and whose requests go to the one before
 _BATCH_STEPS = 1 << 20  # bounds the memory of the passes over them
 
 
@@ -19,15 +21,24 @@ class Steps(NamedTuple):
     op: Int[np.ndarray, " steps"]
     warp: Int[np.ndarray, " steps"]  # counted over the kernel
 
+    def first_requests(self, kernel: Kernel) -> Int[np.ndarray, " steps"]:
+        first = kernel.warp_request.ravel()[self.warp[0]]
+        return first + starts_of(kernel.ops.requests[self.op].astype(np.int64))
 
-# The steps that remain, in their new order, and the warp that runs each.
-Arrangement = tuple[Int[np.ndarray, " kept"], Int[np.ndarray, " kept"]]
+
+class Arrangement(NamedTuple):
+    """The steps that remain, in their new order. One may be there several times."""
+
+    kept: Int[np.ndarray, " kept"]
+    warp: Int[np.ndarray, " kept"]  # that runs each
+    op: Int[np.ndarray, " kept"] | None = None  # in place of its own, or ABSORBED
 
 
-def steps_of(kernel: Kernel) -> Iterator[Steps]:
+def steps_of(kernel: Kernel, together: int = 1) -> Iterator[Steps]:
+    """So many blocks that follow each other are never parted."""
     start, length = kernel.warp_start.ravel(), kernel.warp_length.ravel()
-    batch = starts_of(kernel.warp_length.sum(axis=1)) // _BATCH_STEPS
-    cuts = (np.flatnonzero(np.diff(batch)) + 1) * kernel.warp_length.shape[1]
+    batch = starts_of(kernel.warp_length.sum(axis=1))[::together] // _BATCH_STEPS
+    cuts = (np.flatnonzero(np.diff(batch)) + 1) * together * kernel.warp_length.shape[1]
     for warps in np.split(np.arange(len(start)), cuts):
         if length[warps].any():
             op = kernel.stream[spans(start[warps], length[warps])]
@@ -39,25 +50,43 @@ def accesses_of(kernel: Kernel) -> Int[np.ndarray, " accesses"]:
     return np.concatenate([op[kernel.ops.requests[op] > 0] for op, _ in steps_of(kernel)])
 
 
-def rearranged(kernel: Kernel, arrange: Callable[[Steps], Arrangement]) -> Kernel:
-    """Choose steps, and the warp of their block that runs each. Requests go with their steps."""
+def request_warps(kernel: Kernel) -> Int[np.ndarray, " requests"]:
+    counts = np.diff(kernel.warp_request.ravel(), append=len(kernel.requests.line))
+    return np.repeat(np.arange(len(counts)), counts)
+
+
+def rearranged(
+    kernel: Kernel,
+    arrange: Callable[[Steps], Arrangement],
+    ops: Ops | None = None,
+    together: int = 1,
+) -> Kernel:
+    """Choose steps, and the warp that runs each. `ops` begin with the kernel's own.
+
+    Requests go with their steps, unless the op in a step's place makes none.
+    """
     start, length, requests = np.zeros((3, kernel.warp_length.size), np.int32)
     stretches: dict[bytes, int] = {}
-    rows, stored = [], 0
-    for steps in steps_of(kernel):
-        counts = kernel.ops.requests[steps.op].astype(np.int64)
-        first_row = kernel.warp_request.ravel()[steps.warp[0]] + starts_of(counts)
-        kept, owner = arrange(steps)
-        rows.append(spans(first_row[kept], counts[kept]).astype(np.int32))
-        warps, first, sizes = np.unique(owner, return_index=True, return_counts=True)
-        length[warps], requests[warps] = sizes, np.add.reduceat(counts[kept], first)
+    rows, stored, ops = [], 0, ops or kernel.ops
+    for steps in steps_of(kernel, together):
+        kept, owner, op = arrange(steps)
+        op = (steps.op[kept] if op is None else op).astype(np.int32)
+        issues = op != ABSORBED
+        counts = kernel.ops.requests[steps.op[kept]] * (~issues | (ops.requests[op] > 0))
+        rows.append(spans(steps.first_requests(kernel)[kept], counts.astype(int)).astype(np.int32))
+        first = np.flatnonzero(changes(owner))
+        warps = owner[first]
+        length[warps], requests[warps] = (
+            np.add.reduceat(each, first, dtype=np.int32) for each in (issues, counts)
+        )
         # Alike warps share a stretch, which keeps the tables within their compiled sizes.
-        for warp, ops in zip(warps, np.split(steps.op[kept], first[1:]), strict=True):
-            start[warp] = stretches.setdefault(ops.tobytes(), stored)
-            stored += len(ops) * (start[warp] == stored)
+        for warp, own in zip(warps, np.split(op[issues], length[warps].cumsum()), strict=False):
+            start[warp] = stretches.setdefault(own.tobytes(), stored)
+            stored += len(own) * (start[warp] == stored)
     shape = kernel.warp_length.shape
     return replace(
         kernel,
+        ops=ops,
         stream=np.frombuffer(bytearray().join(stretches), np.int32),
         warp_start=start.reshape(shape),
         warp_length=length.reshape(shape),
@@ -71,13 +100,13 @@ def without(kernel: Kernel, needless: Callable[[Steps], Bool[np.ndarray, " steps
 
     def arrange(steps: Steps) -> Arrangement:
         kept = np.flatnonzero(~needless(steps) | np.roll(changes(steps.warp), -1))
-        return kept, steps.warp[kept]
+        return Arrangement(kept, steps.warp[kept])
 
     return rearranged(kernel, arrange)
 
 
 def first_blocks(kernel: Kernel, blocks: int) -> Kernel:
-    rows = np.append(kernel.warp_request[:, 0], len(kernel.requests.line))
+    rows = block_rows(kernel)
     return replace(
         kernel,
         grid=(blocks, 1, 1),
