@@ -62,9 +62,10 @@ def program_section(timeline: Record | None) -> Section:
         Column("saved_us", "Saves, µs", "amount"),
     )
     busy = percent(share(timeline["gpu_busy_us"], timeline["span_us"]))
+    waste = [each for each in timeline["findings"] if (each["saved_us"] or 0) > 0]
     return Section(
         "Timeline",
-        [*_activity(timeline["activity"]), Table("waste", "", columns, timeline["findings"])],
+        [*_activity(timeline["activity"]), Table("waste", "", columns, waste)],
         f"The GPU has work for {busy} of {duration(timeline['span_us'])}. The program synchronises"
         f" {timeline['sync_calls']:,} times and copies {size(timeline['memcpy_bytes'])}. Calls,"
         " copies and kernels take modelled times, and the host's own code the time that it took.",
