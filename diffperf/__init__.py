@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from diffperf.diagnose.memory.result import MemoryUse
     from diffperf.diagnose.programs import ProgramRun, run
     from diffperf.diagnose.ranking import Ranking
+    from diffperf.diagnose.remedy.remedy import remedy
+    from diffperf.diagnose.remedy.result import Remedy
     from diffperf.diagnose.timeline.analysis import timeline
     from diffperf.diagnose.timeline.result import Timeline
     from diffperf.diagnose.triton import TritonRun, triton_gpu
@@ -63,6 +65,8 @@ _EXPORTS = {
     "diagnose.programs": ("ProgramRun", "run"),
     "diagnose.ranking": ("Ranking",),
     "diagnose.variants": ("variants",),
+    "diagnose.remedy.remedy": ("remedy",),
+    "diagnose.remedy.result": ("Remedy",),
     "diagnose.timeline.analysis": ("timeline",),
     "diagnose.timeline.result": ("Timeline",),
     "diagnose.triton": ("TritonRun", "triton_gpu"),
@@ -104,6 +108,7 @@ __all__ = [
     "ModelWarning",
     "ProgramRun",
     "Ranking",
+    "Remedy",
     "Report",
     "Result",
     "Search",
@@ -131,6 +136,7 @@ __all__ = [
     "memory",
     "merge",
     "random_designs",
+    "remedy",
     "run",
     "save_gpu",
     "scaler_for",

@@ -20,7 +20,7 @@ _HYDRA_FLAG = re.compile(
 )
 # These values are taken as typed, although Hydra's grammar gives meaning to `,`, `=` and `$`.
 _LITERAL_KEYS = (
-    *("out", "gpu_file", "designs", "area", "traces", "nvcc", "gpu.dram.address_map"),
+    *("out", "gpu_file", "designs", "area", "traces", "nvcc", "plan", "gpu.dram.address_map"),
     *("gpu.sm.scheduler", "gpu.l1.prefetcher", "gpu.l2.replacement"),
 )
 _FIELD_PREFIXES = ("gpu.", "grid.", "random.", "bounds.")

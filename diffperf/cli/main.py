@@ -18,6 +18,7 @@ from diffperf.cli.verbs import (
     measure,
     memory,
     merge,
+    remedy,
     run,
     search,
     simulate,
@@ -32,7 +33,7 @@ _OBJECTS_PER_COLLECTION = 50_000
 VERBS = {
     each.VERB.name: each.VERB
     for each in (
-        *(run, variants, simulate, sweep, merge, calibrate, search, trace, measure),
+        *(run, variants, remedy, simulate, sweep, merge, calibrate, search, trace, measure),
         *(compare, memory, counters, timeline),
     )
 }

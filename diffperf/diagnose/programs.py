@@ -99,7 +99,7 @@ def run(
     paths = paths_of(program)
     flags, words, design = nvcc_flags(nvcc), checked_words(arguments), as_gpu(gpu)
     is_script = len(paths) == 1 and paths[0].suffix.lower() == ".py"
-    sources, architecture = _sources(paths, flags), architecture_for(design)
+    sources, architecture = sources_in(paths, flags), architecture_for(design)
     check_effort(exact, quick)
     name = paths[0].stem if sources or is_script else str(paths[0])
     with ExitStack() as stack:
@@ -186,7 +186,7 @@ def checked_words(arguments: Sequence[object]) -> tuple[str, ...]:
     return tuple(map(str, arguments))
 
 
-def _sources(paths: list[Path], flags: list[str]) -> list[Path]:
+def sources_in(paths: list[Path], flags: list[str]) -> list[Path]:
     """None if it is an executable or a script."""
     if not (others := [path for path in paths if path.suffix not in SOURCE_SUFFIXES]):
         return paths

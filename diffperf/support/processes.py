@@ -1,10 +1,11 @@
 """Other programs, which must not outlive this one."""
 
+import io
 import os
 import signal
 import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 # It reads until its pipe closes, which happens however this process ends.
@@ -33,6 +34,20 @@ def contained(command: Sequence[str], **options: Any) -> Iterator[subprocess.Pop
                     process.wait()
         finally:
             guard.kill()
+
+
+@contextmanager
+def preloading(images: Iterable[bytes]) -> Iterator[tuple[list[int], dict[str, str]]]:
+    """The descriptors to pass on, and the environment, for a program to load these libraries."""
+    with ExitStack() as stack:
+        descriptors = []
+        for image in images:
+            file = stack.enter_context(io.FileIO(os.memfd_create("library"), "w"))
+            file.write(image)
+            descriptors.append(file.fileno())
+        # A path of this form has no space or colon, which LD_PRELOAD could not hold.
+        paths = [*(f"/proc/self/fd/{each}" for each in descriptors), os.environ.get("LD_PRELOAD")]
+        yield descriptors, os.environ | {"LD_PRELOAD": ":".join(filter(None, paths))}
 
 
 def await_exit(process: subprocess.Popen) -> None:

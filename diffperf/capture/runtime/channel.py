@@ -1,5 +1,6 @@
 """This end of the socket to the stand-in: its calls, and orders that act inside the program."""
 
+import select
 import socket
 import struct
 from collections.abc import Sequence
@@ -39,6 +40,12 @@ class Channel:
 
     def request(self) -> Request:
         return Request._make(_REQUEST.unpack(self._receive(_REQUEST.size)))
+
+    def is_silent_for(self, timeout_s: float) -> bool:
+        self._receive(0)
+        poller = select.poll()
+        poller.register(self._connection, select.POLLIN)
+        return not poller.poll(1000 * timeout_s)
 
     def answer(self, value: int, now_ns: int) -> None:
         """It goes out when the next request is awaited."""

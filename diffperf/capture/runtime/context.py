@@ -10,9 +10,11 @@ from diffperf.capture.runtime import properties
 from diffperf.capture.runtime.channel import Channel
 from diffperf.capture.runtime.errors import Code, Failure, require
 from diffperf.capture.runtime.heap import Heap
+from diffperf.capture.runtime.held import Held
 from diffperf.capture.runtime.modules import Modules
 from diffperf.capture.runtime.schedule import Event, Schedule, Stream
 from diffperf.capture.runtime.sites import Sites
+from diffperf.capture.runtime.trial import Trial
 from diffperf.capture.timing.device import TimedDevice
 from diffperf.gpu import Gpu
 from diffperf.support.errors import ModelWarning
@@ -31,9 +33,11 @@ class Context:
         device: TimedDevice,
         modules: Modules,
         sites: Sites,
+        trial: Trial | None,
     ) -> None:
         self.gpu, self.channel, self.heap, self.device = gpu, channel, heap, device
         self.modules, self.sites, self.schedule = modules, sites, Schedule(gpu)
+        self.held, self.pace = Held(heap, trial is not None), trial.pace if trial else 1.0
         # Of the call being served:
         self.name, self.thread, self.caller, self.has_thread_streams = "", 0, 0, False
 

@@ -1,6 +1,7 @@
 """The stand-in as a shared library, with every entry point of the real one."""
 
 import platform
+from collections.abc import Sequence
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
@@ -15,7 +16,10 @@ from diffperf.support.errors import InputError
 from diffperf.support.processes import output_of
 
 _WRITTEN_OUT = ("__cudaPushCallConfiguration", "__cudaPopCallConfiguration")
-_FLAGS = ("-shared", "-fPIC", "-O1", "-w", "-fno-exceptions", "-fno-threadsafe-statics", "-pthread")
+_FLAGS = (
+    *("-std=gnu++17", "-shared", "-fPIC", "-O1", "-w", "-pthread", "-U_FORTIFY_SOURCE"),
+    *("-fno-exceptions", "-fno-threadsafe-statics"),
+)
 
 
 def entry_points() -> list[str]:
@@ -39,20 +43,27 @@ def _definition(name: str) -> str:
 
 def stand_in(folder: Path) -> bytes:
     """From the cache, or else built in `folder`."""
-    text = Path(__file__).with_name("stand_in.cpp").read_text("utf-8")
-    names = [*entry_points(), SERVED_DRIVER_CALL]
-    text += "".join(_definition(name) for name in names if name not in _WRITTEN_OUT)
-    entry = entry_for((text, _FLAGS, platform.machine(), platform.libc_ver()))
+    names = [*entry_points(), SERVED_DRIVER_CALL, "cudaStandInSpend"]
+    definitions = "".join(_definition(name) for name in names if name not in _WRITTEN_OUT)
+    (versions := folder / "stand_in.map").write_text(
+        f"{RUNTIME_LIBRARY} {{ global: cuda*; __cuda*; }};"
+    )
+    linking = ["-Xlinker", f"--version-script={versions}", f"-Wl,-soname={RUNTIME_LIBRARY}"]
+    return preloadable(Path(__file__).with_name("stand_in.cpp"), definitions, folder, linking)
+
+
+def preloadable(source: Path, more: str, folder: Path, linking: Sequence[str] = ()) -> bytes:
+    """A library of a source of ours with `more` after it: from the cache, or built in `folder`."""
+    text = source.read_text("utf-8") + more
+    headers = [each.read_bytes() for each in sorted(source.parents[1].glob("*/*.h"))]
+    entry = entry_for((text, headers, _FLAGS, platform.machine(), platform.libc_ver()))
     if image := read_entry(entry):
         return image
-    source, versions, library = (folder / f"stand_in.{each}" for each in ("cpp", "map", "so"))
-    source.write_text(text, "utf-8")
-    versions.write_text(f"{RUNTIME_LIBRARY} {{ global: cuda*; __cuda*; }};")
-    linking = ["-Xlinker", f"--version-script={versions}", f"-Wl,-soname={RUNTIME_LIBRARY},-z,now"]
-    status, log = output_of(
-        [host_compiler(), *_FLAGS, str(source), *linking, "-ldl", "-o", str(library)]
-    )
+    whole, library = (folder / f"{source.stem}.{each}" for each in ("cpp", "so"))
+    whole.write_text(text, "utf-8")
+    command = [host_compiler(), *_FLAGS, "-iquote", str(source.parent), str(whole), *linking]
+    status, log = output_of([*command, "-Wl,-z,now", "-ldl", "-o", str(library)])
     if status:
-        raise InputError(f"{host_compiler()} cannot build the stand-in for CUDA's runtime:\n{log}")
+        raise InputError(f"{host_compiler()} cannot build diffperf's {source.name}:\n{log}")
     write_entry(entry, image := library.read_bytes())
     return image

@@ -8,7 +8,7 @@ from diffperf.gpu.peaks import dram_bytes_per_ns
 
 NON_BLOCKING = 1  # a stream's flag
 
-# Assumed for every host and card. docs/run.md lists them, with the costs of calls.
+# For every host and card. docs/run.md lists them, with the costs of calls.
 _WAKE_NS = 2_000  # from the end of the GPU's work to the end of a wait for it
 _TRANSFER_NS = 2_000  # to start a copy or a memset
 _LINK_SHARE = 0.8  # of its peak, after the headers of packets
@@ -40,6 +40,9 @@ class Schedule:
         self.now_ns = 0  # the host's time
         self.called_ns = 0  # when the call being served began
         self.idle_ns = 0  # when all work so far is done
+        self.issued_ns = 0  # when the latest work is done
+        self.awaited_ns = 0  # up to which the host has waited
+        self.own_ns = 0  # of the interposer's work between calls
         self.default_stream = Stream(0)
         self._blocking_ns = 0  # likewise, in the streams that the default stream waits for
         self._engines_ns = [0, 0, 0]
@@ -77,6 +80,7 @@ class Schedule:
         start = max(self.called_ns, self.ready_ns(stream), self._engines_ns[engine])
         end = self._engines_ns[engine] = self.hold(stream, start + round(duration_ns))
         self.log.add_operation(start, end, name, stream.number, task, size_bytes, space, ends)
+        self.issued_ns = end
         return end
 
     def transfer_ns(self, task: Task, size_bytes: int, space: Space) -> float:
@@ -88,5 +92,6 @@ class Schedule:
         return _TRANSFER_NS + size_bytes / rate
 
     def wait(self, until_ns: int) -> None:
+        self.awaited_ns = max(self.awaited_ns, until_ns)
         if until_ns > self.now_ns:
             self.now_ns = until_ns + _WAKE_NS

@@ -22,12 +22,14 @@ from diffperf.capture.runtime.log import Log
 from diffperf.capture.runtime.modules import Modules
 from diffperf.capture.runtime.properties import architecture_for, memory_bytes
 from diffperf.capture.runtime.sites import Sites
+from diffperf.capture.runtime.trial import Trial
 from diffperf.capture.timing.device import TimedDevice
 from diffperf.capture.toolchain.executable import static_entry_points
 from diffperf.gpu import Gpu
 from diffperf.support.errors import InputError
-from diffperf.support.processes import await_exit, contained
+from diffperf.support.processes import await_exit, contained, preloading
 
+_POLLING_S = 1  # after which a silent program is taken to spin on a result that is held back
 _FLUSH_S = 5  # for a program that is stopped to write what it has printed
 
 
@@ -42,38 +44,40 @@ class Server:
         gpu: Gpu,
         folder: Path,
         *,
-        exact: bool,
-        quick: bool,
+        exact: bool = False,
+        quick: bool = False,
+        trial: Trial | None = None,
     ) -> None:
         self._executable, self._name, self._gpu, self._folder = executable, name, gpu, folder
         self._sources, self._static = sources, static_entry_points(executable, name)
-        self._options = {"exact": exact, "quick": quick}
+        self._exact, self._quick, self._trial = exact, quick, trial
         self.cuda: Context | None = None  # until the program has started
 
     def serve(self, arguments: Sequence[str]) -> int:
         """Returns the exit status, or minus the signal that killed the program."""
         with ExitStack() as stack:
             ours, theirs = map(stack.enter_context, socket.socketpair())
-            library, memory = (
-                stack.enter_context(io.FileIO(os.memfd_create(name), "w"))
-                for name in ("libcudart", "gpu")
-            )
-            library.write(stand_in(self._folder))
+            memory, trial = stack.enter_context(io.FileIO(os.memfd_create("gpu"), "w")), self._trial
             memory.truncate(MOST_BYTES)
-            # A path of this form has no space or colon, which LD_PRELOAD could not hold.
-            preloads = [f"/proc/self/fd/{library.fileno()}", os.environ.get("LD_PRELOAD")]
-            environment = os.environ | {
+            images = filter(None, (trial.interposer if trial else None, stand_in(self._folder)))
+            libraries, environment = stack.enter_context(preloading(images))
+            environment |= {
                 "DIFFPERF_CHANNEL": str(theirs.fileno()),
-                "LD_PRELOAD": ":".join(filter(None, preloads)),
                 "LD_BIND_NOW": "1",  # or the first call of each function would take the time
             }
+            if trial:
+                environment |= {
+                    **trial.environment,
+                    "DIFFPERF_CLOCK": f"{trial.date_ns} {trial.pace}",
+                }
             sys.stdout.flush()
             process = stack.enter_context(
                 contained(
                     [self._name, *arguments],
                     executable=self._executable.absolute(),
                     env=environment,
-                    pass_fds=[each.fileno() for each in (theirs, library, memory)],
+                    pass_fds=[theirs.fileno(), memory.fileno(), *libraries],
+                    **(trial.streams if trial else {}),
                 )
             )
             theirs.close()
@@ -81,6 +85,8 @@ class Server:
             try:
                 cuda = self._greet(channel, memory.fileno())
                 while True:
+                    if cuda.held and channel.is_silent_for(_POLLING_S):
+                        cuda.held.release()
                     _answer(cuda, channel.request())
             except Ended:
                 await_exit(process)
@@ -100,7 +106,8 @@ class Server:
                 f"{self._name} cannot map the GPU's {MOST_BYTES >> 30} GiB of addresses. Lift any"
                 " `ulimit -v`, and build it without sanitizers."
             )
-        for name in self._static.keys() & entry_points():
+        trial = self._trial
+        for name in () if trial and trial.interposer else self._static.keys() & entry_points():
             if not channel.redirect(base + self._static[name], name):
                 raise InputError(
                     f"the system does not let {self._name} be patched. Rebuild it with"
@@ -113,14 +120,15 @@ class Server:
             heap.memory,
             self._folder,
             binary=None if self._sources else self._executable,
-            **self._options,
+            exact=self._exact,
+            quick=self._quick,
+            timings=trial.timings if trial else None,
         )
         modules = Modules(
             self._name, channel, heap.memory, architecture_for(self._gpu), self._folder
         )
-        self.cuda = Context(
-            self._gpu, channel, heap, device, modules, Sites(self._executable, self._sources, base)
-        )
+        sites = Sites(self._executable, self._sources, base)
+        self.cuda = Context(self._gpu, channel, heap, device, modules, sites, trial)
         channel.answer(0, 0)
         return self.cuda
 
@@ -159,6 +167,7 @@ def _answer(cuda: Context, request: Request) -> None:
         cuda.polled_since_ns = None
     schedule.called_ns = max(request.now_ns, schedule.now_ns)
     schedule.now_ns = schedule.called_ns + call.cost_ns
+    cuda.held.reveal()
     try:
         if not call.survives:
             cuda.check_assertion()
@@ -172,6 +181,7 @@ def _answer(cuda: Context, request: Request) -> None:
                 key,
                 f"{_place(cuda)} gets {error} from {cuda.name}, as on a card: {failure.reason}.",
             )
+    cuda.held.hide(schedule.issued_ns, schedule.awaited_ns)
     if call.cost_ns:
         schedule.log.add_call(
             schedule.called_ns, schedule.now_ns, cuda.name, cuda.thread, cuda.caller

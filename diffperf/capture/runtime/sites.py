@@ -28,7 +28,7 @@ class Sites:
     """`base` is the address at which the executable was loaded."""
 
     def __init__(self, executable: Path, sources: Iterable[Path], base: int) -> None:
-        self._executable, self._base = executable, base
+        self._executable, self.base = executable, base
         self._sources = {path.name: path for path in sources}
         self._variables: dict[int, str] = {}
         self._seen: Counter[tuple[str, int]] = Counter()
@@ -57,7 +57,7 @@ class Sites:
         """Of the innermost inlined function that is the user's."""
         lines: dict[int, tuple[str, int]] = {}
         # A call returns to the instruction after it, which may be on the next line.
-        offsets = [f"{each - 1 - self._base:#x}" for each in callers if each > self._base]
+        offsets = [f"{each - 1 - self.base:#x}" for each in callers if each > self.base]
         if not (tool := shutil.which("addr2line")):  # it comes with the linker
             return lines
         for first in range(0, len(offsets), _BATCH):
@@ -65,7 +65,7 @@ class Sites:
             caller = 0
             for row in output_of(command)[1].splitlines():
                 if re.fullmatch("0x[0-9a-f]+", row):
-                    caller = int(row, 16) + 1 + self._base
+                    caller = int(row, 16) + 1 + self.base
                 elif (found := _PLACE.match(row)) and not _NOT_THE_USERS.search(found[1]):
                     lines.setdefault(caller, (found[1], int(found[2])))
         return lines

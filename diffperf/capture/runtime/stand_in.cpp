@@ -19,6 +19,8 @@
 
 #include <atomic>
 
+#include "preloading.h"
+
 namespace {
 
 typedef uint64_t Q;  // the letters are those of Python's `struct`
@@ -39,12 +41,17 @@ enum Kind { RETURN, READ, READ_TEXT, GATHER, WRITE, KEEP, MOVE, PRINT, CALL, MAP
 int channel = -1;
 pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 __thread bool in_call;
+__thread void* true_caller;  // where a library in front of this one was called from
 
 // The modelled clock stands still during a call, and then goes on from the time that the parent
 // gives. It has no lock, so that any thread or signal handler can read it.
 std::atomic<int64_t> lead_ns, floor_ns;
 const int64_t STOPPED = INT64_MIN / 2;
 int64_t origins_ns[CLOCK_BOOTTIME + 1];
+double pace = 1;  // of the clocks that the program reads
+// At another pace each reading also moves them on, so that even a time of 0 differs.
+const int64_t TICK_NS = 1300000;
+std::atomic<int64_t> ticks_ns;
 
 int real_clock(clockid_t clock, timespec* time) {
   static int (*real)(clockid_t, timespec*);
@@ -132,17 +139,6 @@ void gather(char** pointers, size_t count, size_t total) {
   free(values), free(sizes);
 }
 
-// Overwrites the start of a function with `movabs rax, target; jmp rax`.
-bool patch(char* function, void* target) {
-  char jump[12] = {'\x48', '\xb8', 0, 0, 0, 0, 0, 0, 0, 0, '\xff', '\xe0'};
-  memcpy(jump + 2, &target, 8);
-  char* page = function - (Q)function % getpagesize();
-  size_t span = function + sizeof jump - page;
-  if (mprotect(page, span, PROT_READ | PROT_WRITE)) return false;
-  memcpy(function, jump, sizeof jump);
-  return !mprotect(page, span, PROT_READ | PROT_EXEC);
-}
-
 void* own_function(const char* name) {
   static Dl_info self;
   static void* library = (dladdr(&channel, &self), dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD));
@@ -187,7 +183,7 @@ Q call(const char* name, void* caller, const void* arguments, size_t size) {
   int saved_errno = errno;
   in_call = true;
   pthread_mutex_lock(&turn);
-  Request request = {stop_clock(), (Q)pthread_self(), (Q)caller};
+  Request request = {stop_clock(), (Q)pthread_self(), (Q)(true_caller ? true_caller : caller)};
   strncpy(request.name, name, sizeof request.name - 1);
   if (size) memcpy(request.arguments, arguments, size);
   put(&request, sizeof request);
@@ -214,10 +210,12 @@ __attribute__((constructor)) void greet() {
   lead_ns = STOPPED;
   fcntl(channel = atoi(number), F_SETFD, FD_CLOEXEC);
   pthread_atfork(nullptr, nullptr, leave_channel);
-  // Programs that this one starts get the environment that the user gave.
-  unsetenv("DIFFPERF_CHANNEL");
-  const char* others = strchr(getenv("LD_PRELOAD"), ':');
-  others ? setenv("LD_PRELOAD", others + 1, 1) : unsetenv("LD_PRELOAD");
+  if (const char* clock = getenv("DIFFPERF_CLOCK")) {
+    sscanf(clock, "%ld %lf", &origins_ns[CLOCK_REALTIME], &pace);
+    origins_ns[CLOCK_REALTIME_COARSE] = origins_ns[CLOCK_REALTIME];
+  }
+  unsetenv("DIFFPERF_CHANNEL"), unsetenv("DIFFPERF_CLOCK");
+  forget_preloads();
   Q base = ((link_map*)dlopen(nullptr, RTLD_NOW))->l_addr;
   call("", nullptr, &base, sizeof base);
 }
@@ -242,11 +240,16 @@ int __cudaPopCallConfiguration(Bytes<12>* grid, Bytes<12>* block, Q* shared_byte
   return 0;
 }
 
+// For the interposer, which also has cudaStandInSpend to start the clock again.
+int cudaStandInCaller(void* caller) { return true_caller = caller, 0; }
+int cudaStandInPause() { return channel >= 0 && !in_call && stop_clock(), 0; }
+
 // A card's driver spins while it waits, so the CPU's clocks run then too.
 int clock_gettime(clockid_t clock, timespec* time) noexcept {
   if (clock < 0 || clock > CLOCK_BOOTTIME || clock == CLOCK_THREAD_CPUTIME_ID || !origins_ns[0])
     return real_clock(clock, time);
-  int64_t now_ns = origins_ns[clock] + modelled_ns();
+  if (pace != 1) ticks_ns += TICK_NS;
+  int64_t now_ns = origins_ns[clock] + int64_t(pace * modelled_ns()) + ticks_ns;
   *time = {now_ns / SECOND_NS, now_ns % SECOND_NS};
   return 0;
 }
@@ -259,10 +262,10 @@ int gettimeofday(timeval* time, void* zone) noexcept {
   return 0;
 }
 
+// With no ticks, since programs seed their random numbers with it.
 time_t time(time_t* copy) noexcept {
-  timespec now;
-  clock_gettime(CLOCK_REALTIME, &now);
-  return copy ? *copy = now.tv_sec : now.tv_sec;
+  int64_t now_ns = origins_ns[0] ? origins_ns[0] + int64_t(pace * modelled_ns()) : real_ns(CLOCK_REALTIME);
+  return copy ? *copy = now_ns / SECOND_NS : now_ns / SECOND_NS;
 }
 
 int timespec_get(timespec* time, int base) noexcept {

@@ -37,6 +37,10 @@ _LIST = "kernelslist.g"
 _CUT_LOAD = 1e6  # from which a quick run simulates only some SMs
 
 
+# By what a launch is and does. Runs of one program that share this simulate each launch once.
+Timings = dict[tuple, tuple[Kernel, KernelResult]]
+
+
 class Launched(NamedTuple):
     time_us: float  # with the launch's own delay
     printed: bytes
@@ -55,8 +59,13 @@ class TimedDevice:
         exact: bool = False,
         quick: bool = False,
         binary: Path | None = None,
+        timings: Timings | None = None,
     ) -> None:
-        """`folder` holds the launches' files until they are saved. `binary` is the user's own."""
+        """`folder` holds the launches' files until they are saved. `binary` is the user's own.
+
+        A device with `timings` cannot be saved.
+        """
+        self._timings = timings
         self._source_of = functools.cache(lambda code: source_of(code.instructions, binary))
         self._name, self._gpu, self._exact, self._effort = name, gpu, exact, Effort(quick)
         self._emulator = Emulator(memory, tolerates_reads=True, sms=gpu.sm.count)
@@ -141,7 +150,13 @@ class TimedDevice:
         number = None if self._exact else self._repeats.like(program, work, effort)
         if is_new := number is None:
             number = len(self._stored)
-            self._store(survey, program, names, wave, Settling(self._gpu, effort))
+            key = program.name, program.grid, program.block, work.instructions, work.requests
+            if self._timings is not None and key in self._timings:
+                self._stored.append(self._timings[key])
+            else:
+                self._store(survey, program, names, wave, Settling(self._gpu, effort))
+            if self._timings is not None:
+                self._timings[key] = self._stored[-1]
         assert number is not None
         self._repeats.add(program, work, number, is_new, effort)
         return number

@@ -11,6 +11,7 @@ from elftools.elf.elffile import ELFFile
 
 from diffperf.capture.toolchain.building import RUNTIME_LIBRARY, SOURCE_SUFFIXES
 from diffperf.capture.toolchain.closed import refuse_closed
+from diffperf.capture.toolchain.fatbin import has_text
 from diffperf.support.errors import InputError
 
 _SYMBOL = struct.Struct("<IBxHQ8x")
@@ -80,3 +81,9 @@ def _entry_points(elf: ELFFile, name: str) -> dict[str, int]:
     return {
         each: at for each, at in defined.items() if is_patchable and _ENTRY_POINT.fullmatch(each)
     }
+
+
+def has_device_printf(path: Path) -> bool:
+    with path.open("rb") as file:
+        section = ELFFile(file).get_section_by_name(".nv_fatbin")
+        return section is not None and has_text(section.data(), b"vprintf")

@@ -75,3 +75,14 @@ def choose_cubin(fatbin: bytes, architecture: int, folder: Path) -> tuple[Cubin,
         f"it has code for {present}, which an sm_{architecture} GPU cannot run. Rebuild it with"
         f" -arch=sm_{architecture}, or choose another gpu="
     )
+
+
+def has_text(section: bytes, text: bytes) -> bool:
+    """Whether any code in an executable's containers has it, as a symbol's name or otherwise."""
+    position, magic = 0, _MAGIC.to_bytes(4, "little")
+    while (position := section.find(magic, position)) >= 0:
+        fatbin = section[position : position + size_bytes(section[position:][: HEADER.size])]
+        if any(text in each.content() for each in _entries(fatbin)):
+            return True
+        position += max(len(fatbin), 1)
+    return False

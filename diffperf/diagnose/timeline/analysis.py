@@ -51,12 +51,16 @@ def timeline(path: str | os.PathLike[str], *, progress: bool = False) -> Timelin
     return result
 
 
+def study_of(recording: Recording) -> Study:
+    replay = Replay(program := build_program(recording))
+    return Study(recording, replay, Sites(recording, program), starting(replay))
+
+
 def analyse(
     recording: Recording, name: str, advance: Callable[[float], None] = lambda _: None
 ) -> Timeline:
-    program = build_program(recording)
-    replay = Replay(program)
-    study = Study(recording, replay, Sites(recording, program), starting(replay))
+    study = study_of(recording)
+    replay, program = study.replay, study.replay.program
     end_ns = replay.end_ns(replay.plan())
     advance(1)
     marks = []

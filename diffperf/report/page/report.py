@@ -36,6 +36,7 @@ _VERBS = (
     "memory",
     "suite",
     "ranking",
+    "remedy",
 )
 
 

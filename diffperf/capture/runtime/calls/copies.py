@@ -12,7 +12,7 @@ from diffperf.capture.runtime.context import Context
 from diffperf.capture.runtime.errors import Code, require
 from diffperf.capture.runtime.log import Space, Task
 
-_COPY_NS = 3_000
+_COPY_NS = 4_000
 _UNSTAGED_BYTES = 64 << 10  # up to here, the driver takes an upload with the call and returns
 _TO_DEVICE, _TO_HOST, _WITHIN_DEVICE, _BY_POINTERS = 1, 2, 3, 4  # `cudaMemcpyKind`
 _ON_GPU = (Space.DEVICE, Space.MANAGED)
@@ -52,6 +52,8 @@ def _copy(
         is_right = space != Space.PAGEABLE or kind not in (kinds, _WITHIN_DEVICE)
         require(is_right, reason=f"its {end} is not on the GPU")
     require(size_bytes < 1 << 47)
+    if to_space != Space.DEVICE:
+        cuda.held.watch(to.address, to.span_bytes(extent))
     for depth in range(extent[2]):
         into, out_of = (each.address + depth * each.slice_pitch for each in (to, source))
         cuda.channel.move(into, out_of, extent[0], extent[1], (to.pitch, source.pitch))
@@ -64,6 +66,7 @@ def _copy(
     if (task := _TASKS.get((from_space in _ON_GPU, to_space in _ON_GPU))) is None:
         cuda.wait(schedule.ready_ns(queue))
         schedule.now_ns += round(schedule.transfer_ns(Task.UPLOAD, size_bytes, Space.PAGEABLE))
+        schedule.issued_ns = 0  # the host has made this copy itself
         return
     space = from_space if task == Task.UPLOAD else to_space
     duration_ns = schedule.transfer_ns(task, size_bytes, space)
@@ -177,6 +180,8 @@ def _fill(cuda: Context, region: _Region, value: int, extent: Extent, stream: in
         require(original.address + span_bytes <= registration.address + registration.size_bytes)
         address = cuda.heap.copy_of(registration, original.address)
         cuda.channel.move(address, original.address, span_bytes)
+    elif space != Space.DEVICE:
+        cuda.held.watch(address, span_bytes)
     data = cuda.heap.memory.view(address, span_bytes)
     strides = [
         pitch * (count > 1) for pitch, count in zip(region[:0:-1], extent[:0:-1], strict=True)

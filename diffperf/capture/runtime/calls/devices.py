@@ -1,6 +1,6 @@
 """The one device, its properties and settings, and errors."""
 
-from diffperf.capture.runtime.calls.table import serves
+from diffperf.capture.runtime.calls.table import WAIT_NS, serves
 from diffperf.capture.runtime.context import Context
 from diffperf.capture.runtime.errors import Code, require, words_for
 from diffperf.capture.runtime.properties import packed_properties
@@ -104,7 +104,13 @@ def accept(_: Context) -> None:
     """These change nothing that a program can see."""
 
 
-@serves(1_000, cudaDeviceSynchronize="")
+@serves(0, True, cudaStandInSpend="Q")
+def spend(cuda: Context, time_ns: int) -> None:
+    cuda.schedule.now_ns += time_ns
+    cuda.schedule.own_ns += time_ns
+
+
+@serves(WAIT_NS, cudaDeviceSynchronize="")
 def synchronize(cuda: Context) -> None:
     cuda.schedule.log.add_wait()
     cuda.wait(cuda.schedule.idle_ns)

@@ -30,7 +30,7 @@ from diffperf.support.names import demangled
 from diffperf.trace.array_names import ArrayNames
 from diffperf.trace.clusters import NO_CLUSTER, misfit
 
-_LAUNCH_NS = 3_000
+_LAUNCH_NS = 5_000
 _DIM3 = struct.Struct("3I")
 _MOST_DYNAMIC_BYTES, _CARVEOUT, _LARGE_CLUSTERS, _CLUSTER_POLICY = (
     8,
@@ -173,6 +173,8 @@ def _arguments(cuda: Context, function: Function, pointers: int) -> list[bytes]:
             address, cuda.arrays = heap.copy_of(registration, address), None
             values[index] = address.to_bytes(8, "little")
         allocation = heap.allocation_at(address) if heap.holds(address) else None
+        if allocation and allocation.space != Space.DEVICE and allocation.variable != "registered":
+            cuda.held.watch(*allocation.buffer[1:])
         if allocation and allocation.space == Space.PINNED:
             cuda.warn_once(
                 "mapped",
@@ -271,6 +273,15 @@ def launch_with_attributes(cuda: Context, configuration: int, twin: int, pointer
         cluster = (x, y, z) if kind == _CLUSTER else cluster
     x, y, z, width, height, depth = words[:6]
     _launch(cuda, twin, (x, y, z), (width, height, depth), pointers, dynamic_bytes, stream, cluster)
+
+
+@serves(cudaFuncGetParamInfo="Q Q Q Q")
+def get_parameter(cuda: Context, twin: int, index: int, offset_out: int, size_out: int) -> None:
+    parameters = cuda.modules.function(twin).signature.parameters
+    require(index < len(parameters))
+    for out, value in zip((offset_out, size_out), parameters[index], strict=True):
+        if out:
+            cuda.put(out, "Q", value)
 
 
 @serves(cudaFuncGetAttributes="Q Q")

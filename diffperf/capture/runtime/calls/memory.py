@@ -10,7 +10,7 @@ from diffperf.capture.runtime.heap import Registration
 from diffperf.capture.runtime.log import Space
 from diffperf.capture.runtime.properties import PITCH_BYTES, memory_bytes
 
-_ALLOCATE_NS, _POOLED_NS, _PIN_NS = 50_000, 1_000, 200_000
+_ALLOCATE_NS, _POOLED_NS, _PIN_NS = 200_000, 1_000, 200_000
 _PINNED_BYTES_PER_NS = 4
 _DEFAULT_POOL = 0x100
 _POOL_FLAGS = 3  # the attributes up to this one are `int`s, and the others have 64 bits

@@ -1,11 +1,11 @@
 """Streams, events and callbacks."""
 
-from diffperf.capture.runtime.calls.table import serves
+from diffperf.capture.runtime.calls.table import WAIT_NS, serves
 from diffperf.capture.runtime.context import Context
 from diffperf.capture.runtime.errors import Code, Failure, require
 from diffperf.capture.runtime.schedule import NON_BLOCKING, Event
 
-_QUEUE_NS, _CREATE_NS = 500, 2_000
+_QUEUE_NS, _CREATE_NS, _EVENT_NS = 500, 2_000, 2_000
 _HIGHEST_PRIORITY = -5
 _UNTIMED, _EVENT_FLAGS = 2, 7
 
@@ -60,7 +60,7 @@ def attach(cuda: Context, stream: int) -> None:
     cuda.stream(stream)
 
 
-@serves(1_000, cudaStreamSynchronize="Q")
+@serves(WAIT_NS, cudaStreamSynchronize="Q")
 def await_stream(cuda: Context, stream: int) -> None:
     queue = cuda.stream(stream)
     cuda.schedule.log.add_wait(queue.number)
@@ -84,7 +84,7 @@ def poll_stream(cuda: Context, stream: int) -> int | None:
     return _poll(cuda, cuda.schedule.ready_ns(cuda.stream(stream)))
 
 
-@serves(_QUEUE_NS, cudaStreamWaitEvent="Q Q")
+@serves(_EVENT_NS, cudaStreamWaitEvent="Q Q")
 def hold_stream(cuda: Context, stream: int, event: int) -> None:
     queue, awaited = cuda.stream(stream), cuda.event(event)
     cuda.schedule.log.add_wait(queue.number, awaited.stream, awaited.call)
@@ -116,7 +116,7 @@ def call_back(cuda: Context, stream: int, function: int, data: int) -> None:
     _call_back(cuda, stream, function, (stream, status, data))
 
 
-@serves(_QUEUE_NS, cudaEventCreate="Q", cudaEventCreateWithFlags="Q I")
+@serves(_CREATE_NS, cudaEventCreate="Q", cudaEventCreateWithFlags="Q I")
 def create_event(cuda: Context, out: int, flags: int = 0) -> None:
     require(flags <= _EVENT_FLAGS)
     cuda.put(out, "Q", handle := next(cuda.handles))
@@ -128,14 +128,16 @@ def destroy_event(cuda: Context, event: int) -> None:
     require(cuda.events.pop(event, None), Code.INVALID_RESOURCE_HANDLE)
 
 
-@serves(_QUEUE_NS, cudaEventRecord="Q Q", cudaEventRecordWithFlags="Q Q")
+@serves(_EVENT_NS, cudaEventRecord="Q Q", cudaEventRecordWithFlags="Q Q")
 def record(cuda: Context, event: int, stream: int) -> None:
     recorded, queue, schedule = cuda.event(event), cuda.stream(stream), cuda.schedule
-    recorded.time_ns = schedule.hold(queue, schedule.now_ns)
+    # Behind work, it is reached as that ends, even if this call has yet to return.
+    is_queued = schedule.ready_ns(queue) > schedule.called_ns
+    recorded.time_ns = schedule.hold(queue, 0 if is_queued else schedule.now_ns)
     recorded.stream, recorded.call = queue.number, schedule.log.count
 
 
-@serves(1_000, cudaEventSynchronize="Q")
+@serves(WAIT_NS, cudaEventSynchronize="Q")
 def await_event(cuda: Context, event: int) -> None:
     awaited = cuda.event(event)
     cuda.schedule.log.add_wait(-1, awaited.stream, awaited.call)
@@ -154,4 +156,4 @@ def elapsed(cuda: Context, out: int, start: int, end: int) -> None:
         raise Failure(Code.INVALID_RESOURCE_HANDLE, "an event is not recorded, or has no timing")
     if max(first.time_ns, last.time_ns) > cuda.schedule.now_ns:
         raise Failure(Code.NOT_READY, "the program has not waited for the event")
-    cuda.put(out, "f", (last.time_ns - first.time_ns) / 1e6)
+    cuda.put(out, "f", cuda.pace * (last.time_ns - first.time_ns) / 1e6)

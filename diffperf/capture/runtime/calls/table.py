@@ -11,6 +11,7 @@ Handler = Callable[..., int | None]
 _H = TypeVar("_H", bound=Handler)
 
 QUICK_NS = 100  # a call that does not reach the GPU
+WAIT_NS = 4_000  # one that finds nothing to wait for
 _PER_THREAD = re.compile(r"_pt(sz|ds)$")
 
 

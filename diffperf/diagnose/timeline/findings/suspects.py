@@ -93,7 +93,7 @@ def judge(
         groups.append((f"{len(places):,} call sites together", calls))
     span_us, apart_us, reported = study.recording.span_ns / 1000, 0.0, False
     for place, group in groups:
-        finding = _finding(study, suspects.kind, place, group, suspects.propose(group), end_ns)
+        finding = finding_of(study, suspects.kind, place, group, suspects.propose(group), end_ns)
         saved_us = finding.saved_us or 0.0
         if group is calls and reported and saved_us <= _MASKING * apart_us:
             break
@@ -103,7 +103,7 @@ def judge(
             yield finding, group
 
 
-def _finding(
+def finding_of(
     study: Study, kind: str, place: str | None, calls: Column, proposal: Proposal, end_ns: int
 ) -> TimelineFinding:
     span_ns, recorded = max(study.recording.span_ns, 1), study.time_in(calls)
