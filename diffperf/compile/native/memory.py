@@ -8,12 +8,13 @@ import functools
 from collections.abc import Callable, Iterable
 
 from diffperf.compile.native.builder import Builder, mangled, vector
-from diffperf.compile.native.graph import BOOL, INT, WIDTH, Buffer
+from diffperf.compile.native.graph import BOOL, FLOAT, INT, WIDTH, Buffer
 
 ALIGNMENT_BYTES = 64
 WIDEST = 64  # the most lanes in one turn of a loop
 _MASK = "mask"  # a truth value in all 32 bits, as a narrow CPU's comparisons give it
 _IN_MEMORY = {BOOL: "i8", _MASK: INT}
+_PERMUTED_SIZES = range(WIDTH, 5 * WIDTH, WIDTH)
 _NARROW_SEGMENT = 4  # lanes in 128 bits
 
 
@@ -54,6 +55,8 @@ class Memory:
         whole, table = vector(kind, width), self._pointer(buffer)
         if width == 1:
             value = code.emit(f"load {kind}, ptr {code.element(kind, table, index)}, align 1")
+        elif width == WIDTH and kind in (INT, FLOAT) and buffer.size in _PERMUTED_SIZES:
+            value = self._permuted(buffer, index)
         elif self._narrow:
             value, start = "poison", self._starts(buffer, 1, index, width)
             for lane in range(width):
@@ -66,6 +69,20 @@ class Memory:
             name = f"llvm.masked.gather.{mangled(kind, width)}.v{width}p0"
             value = code.call(name, whole, *args)
         return self._decoded(buffer, value, width)
+
+    def _permuted(self, table: Buffer, index: str) -> str:
+        """A table of a few vectors is quicker to load whole."""
+        code, whole, picks = self._code, vector(table.kind, WIDTH), vector(INT, WIDTH)
+        name = f"llvm.x86.avx512.vpermi2var.{'d' if table.kind == INT else 'ps'}.512"
+        rows = [(whole, self.load(table, at, "0", WIDTH)) for at in range(0, table.size, WIDTH)]
+        pairs = zip(rows[::2], [*rows[1::2], rows[-1]], strict=False)
+        low, *high = (code.call(name, whole, a, (picks, index), b) for a, b in pairs)
+        if not high:
+            return low
+        is_low = code.emit(f"icmp ult {picks} {index}, splat (i32 {2 * WIDTH})")
+        return code.arithmetic(
+            "select", table.kind, [BOOL, *[table.kind] * 2], [is_low, low, *high], WIDTH
+        )
 
     def columns(self, table: Buffer, columns: int, index: str, width: int) -> list[str]:
         """Load each lane's row, and transpose them to a vector for each column.
