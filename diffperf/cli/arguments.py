@@ -23,6 +23,7 @@ _LITERAL_KEYS = (
     *("out", "gpu_file", "designs", "area", "traces", "nvcc", "plan", "gpu.dram.address_map"),
     *("gpu.sm.scheduler", "gpu.l1.prefetcher", "gpu.l2.replacement"),
 )
+_MOST_ITEMS = 1001  # one more than `variants` takes
 _FIELD_PREFIXES = ("gpu.", "grid.", "random.", "bounds.")
 
 
@@ -105,9 +106,21 @@ def _override(verb: Verb, plus: str, key: str, value: str, flags: Sequence[str])
         plus = "++"  # the key need not be in the config yet
     if key.startswith(("parameters.", "defines.")):
         plus = "++"  # the user's own files declare them
-    if root in verb.lists and not (multirun or value.startswith("[")):
-        value = f"[{value}]"
+    if root in verb.lists and not multirun:
+        if key in ("defines", "parameters"):
+            raise InputError(f"{key}= must name its values, as in {key}.TILE=16,32")
+        value = f"[{','.join(map(_quoted, _items(value)))}]"
     return f"{plus}{key}={value}"
+
+
+def _items(text: str) -> list[str]:
+    """As typed: to a compiler, 1 and 1.0 differ. A comma in brackets or quotes parts nothing."""
+    if bounds := re.fullmatch(r"range\((-?\d{1,9}), *(-?\d{1,9})(?:, *([1-9]\d{0,8}))?\)", text):
+        numbers = range(int(bounds[1]), int(bounds[2]), int(bounds[3] or 1))
+        return list(map(str, numbers[:_MOST_ITEMS]))
+    inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+    items = re.findall(r"""(?:"[^"]*"|'[^']*'|\([^()]*\)|<[^<>]*>|[^,])+""", inner)
+    return [each.strip().strip("'") for each in items if each.strip()]
 
 
 def _quoted(text: str) -> str:

@@ -87,7 +87,7 @@ _KINDS = (
     _Kind(
         "a launch description",
         "`diffperf trace` makes a trace of it, and `diffperf measure` times it on a GPU",
-        "trace measure",
+        "variants trace measure",
         rb'^ *"?(launches|source)"? *:',
         r".*\.ya?ml",
     ),

@@ -95,6 +95,8 @@ def winners(entries: Sequence[Mapping[str, Any]], is_by_gpu: bool) -> list[str]:
         rivals = (x for x in entries if not is_by_gpu or x["gpu"] == best["gpu"])
         second = next((each for each in rivals if each["rank"] == 2), None)
         lead = second and f"; {second['name']} takes {second['slowdown'] - 1:.1%} longer"
+        if second and second["slowdown"] == 1:
+            lead = f", with {second['name']}"
         where = f" on {best['gpu']}" * is_by_gpu
         sentences.append(f"{best['name']} is the fastest{where}{lead or ''}.")
     return sentences

@@ -8,7 +8,8 @@ import pytest
 from tiny_kernels import EXIT, design, kernel, op, trace
 
 import diffperf
-from diffperf.cli.main import main
+from diffperf.cli.arguments import parse_arguments
+from diffperf.cli.main import VERBS, main
 
 TILE = Path(__file__).parents[2] / "docs" / "examples" / "flaws" / "tile.yaml"
 PROGRAM = """
@@ -43,7 +44,7 @@ def test_variants_are_ranked_and_those_that_fail_are_listed(source, tmp_path, ca
     options = ["defines.STEPS=300,7,8,20", "parameters.more=[0]", "kernel=chain", f"out={out}"]
     assert main(["variants", str(source), *options, "--", "{more}"]) == 0
     first, second, unbuilt, wrong = entries(out)
-    assert [each["settings"]["STEPS"] for each in entries(out)] == [20, 300, 7, 8]
+    assert [each["settings"]["STEPS"] for each in entries(out)] == ["20", "300", "7", "8"]
     assert [each["rank"] for each in entries(out)] == [1, 2, None, None]
     own = json.loads((out / second["folder"] / "result.json").read_text())["kernels"][1]
     assert (second["time_us"], second["launches"]) == (own["time_us"], 1)
@@ -71,6 +72,7 @@ def test_a_description_is_ranked_on_each_gpu_and_a_smaller_run_replaces_it(tmp_p
         (["defines.STEPS=[]"], "must be a name with a list"),
         (["gpus=a100,h100", "gpu=a10"], "either gpus= or gpu="),
         (["gpus=a100,nonesuch"], "nonesuch"),
+        (["defines=STEPS"], "must name its values"),
         (["defines.STEPS=7"], "every variant failed"),
         ([f"defines.{x}={','.join(map(str, range(40)))}" for x in "AB"], "1,600 runs"),
     ],
@@ -79,6 +81,29 @@ def test_wrong_options_get_one_message(options, message, source, tmp_path, capsy
     assert main(["variants", str(source), *options, f"out={tmp_path / 'out'}"]) == 1
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_run_that_fails_leaves_the_earlier_ranking_whole(source, tmp_path):
+    def files():
+        return {path: path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()}
+
+    with pytest.warns(diffperf.ModelWarning, match="UNUSED changes no time"):
+        defines = {"STEPS": [1], "UNUSED": [1, 1.0]}
+        diffperf.variants(source, tmp_path / "out", defines=defines, arguments=[0])
+    before = files()
+    with pytest.raises(diffperf.InputError, match="not among those that ran: fill, chain"):
+        diffperf.variants(
+            source, tmp_path / "out", defines={"STEPS": [2]}, kernel="typo", arguments=[0]
+        )
+    assert files() == before
+
+
+def test_values_stay_as_typed():
+    words = ["defines.X=1,1.0,NULL,1<<2,f(a,b),pair<a,b>", "defines.Y=range(1,6,2)"]
+    assert parse_arguments(VERBS["variants"], words).overrides == [
+        "++defines.X=['1','1.0','NULL','1<<2','f(a,b)','pair<a,b>']",
+        "++defines.Y=['1','3','5']",
+    ]
 
 
 def test_compare_ranks_more_than_two(tmp_path, capsys):

@@ -126,6 +126,28 @@ def test_a_clock_is_read_only_after_the_wait_and_timings_do_not_count(remedied):
     assert "2 lines that it prints, 1 have" in result.notes[0]
 
 
+def test_a_library_with_gpu_code_ends_the_fixes(remedied, built, tmp_path, monkeypatch):
+    plan = plan_of(remedied("upload"))
+    code = '__attribute__((section(".nv_fatbin"))) char code[] = "code";'
+    command = ["g++", "-shared", "-fPIC", "-x", "c++", "-", "-o", tmp_path / "libk.so"]
+    subprocess.run(command, input=code, text=True, check=True)
+    monkeypatch.setenv("LD_PRELOAD", str(tmp_path / "libk.so"))
+    result = diffperf.remedy(built("remedies"), tmp_path / "out", arguments=["upload"], plan=plan)
+    assert (result.outputs_equal, applied(result)) == (True, {("skip", "cudaMemcpy"): 0})
+
+
+def test_the_pool_gives_way_to_any_allocation(remedied):
+    result = remedied("crowded", 1, plan=plan_of(remedied("crowded")))
+    assert result.outputs_equal
+    assert applied(result)["pool", "cudaFree"] == 20
+
+
+def test_a_failed_kernel_is_not_lost_with_its_wait(remedied):
+    with pytest.warns(diffperf.ModelWarning, match="assertion failed"):
+        result = remedied("failing", 1, plan=plan_of(remedied("failing")))
+    assert "its status is 1" in result.difference
+
+
 def test_a_host_that_spins_gets_its_result(remedied):
     assert remedied("spin").outputs_equal
 
@@ -191,6 +213,12 @@ def test_the_script_and_real_runs_use_whichever_runtime_is_installed(
         (["tick\nsum 7", "tick\ntick\nsum 7"], "tick\ntick\ntick\nsum 7", True),
         (["tick\nsum 7", "tick\ntick\nsum 7"], "tick\nsum 8", False),
         (["a\nb", "a\nb"], "a", False),
+        (["1024,0.53,4096", "1024,3.87,4096"], "1024,0.40,4096", True),
+        (["1024,0.53,4096", "1024,3.87,4096"], "1024,0.40,17", False),
+        (["tick\nsum 7 in 1 ms", "tick\ntick\nsum 7 in 9 ms"], "sum 7 in 2 ms", True),
+        (["tick\nsum 7 in 1 ms", "tick\ntick\nsum 7 in 9 ms"], "sum 8 in 2 ms", False),
+        (["tick\nend", "tick\ntick\nend"], "tick\nMISMATCH\nend", False),
+        (["#  #", "#  #"], "##  ", False),
     ],
 )
 def test_only_what_varies_by_itself_is_forgiven(plain, other, is_equal):

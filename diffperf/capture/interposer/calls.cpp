@@ -3,14 +3,18 @@
 #include <link.h>
 #include <sys/time.h>
 
+#include <mutex>
+
 #include "../runtime/preloading.h"
 #include "copies.h"
+#include "libraries.h"
 #include "plan.h"
 #include "pool.h"
 
 namespace {
 
-bool is_ready;
+bool is_ready, was_called_early;
+std::mutex holdings;  // the pool and the kept uploads, which any thread may need to give back
 Range executable;
 Q load_base;
 std::atomic<bool> has_owner, has_given_up;
@@ -18,13 +22,12 @@ __thread bool is_owner, in_call;
 
 void make_room() { pool::empty(), copies::forget(); }
 
-// From here on the program runs as it is: with several threads or devices, or with calls that are
-// not known, nothing says what is safe.
+// From here on the program runs as it is: with several threads or devices, or with libraries or
+// calls that are not followed, nothing says what is safe.
 void give_up(const Call& call) {
   if (!has_given_up.exchange(true) && journal::file) journal::file->given_up = 1 + call.record.entry;
   watch::end(true);
   order::pay();
-  if (is_owner) make_room();
 }
 
 Q launch(const Call& call, Q kernel, Q arguments, Q stream) {
@@ -61,9 +64,15 @@ Q dispatch(const Call& call) {
     case IN_STREAM: order::before_use(call.stream()); break;
     case DEVICE_WAIT: return order::wait(call, EVERY_STREAM);
     case STREAM_WAIT: return order::wait(call, call.stream());
-    case ALLOCATE: case PIN: case MANAGE: return pool::allocate(call, make_room);
+    case MANAGE:
+      // Without concurrent access, the host may touch no managed memory while any kernel runs.
+      if (!memory::has_attribute(memory::CONCURRENT_MANAGED_ACCESS, false))
+        order::pay(), memory::is_exposed = true;
+      [[fallthrough]];
+    case ALLOCATE: case PIN: return pool::allocate(call);
     case FREE: case UNPIN: return pool::release(call);
     case REGISTER: {
+      memory::is_exposed |= order::work_count > 0;  // the GPU may already have the address
       Q status = call.forward();
       if (!(int)status) memory::on_host[call[0]] = {call[1], REGISTER, 0};
       return status;
@@ -74,11 +83,21 @@ Q dispatch(const Call& call) {
     case ROOM: make_room(); [[fallthrough]];
     case QUERY: order::pay(); break;
     case CHOOSE_DEVICE:
-      if ((int)call[0] != device && (order::work_count || !memory::on_device.empty())) give_up(call);
+      if ((int)call[0] != device && (order::work_count || !memory::on_device.empty())) give_up(call), make_room();
       device = call[0];
       break;
-    default: give_up(call);
+    default: give_up(call), make_room();
   }
+  return call.forward();
+}
+
+Q serve(const Call& call) {
+  if (call.entry.role == EXPOSE) return dispatch(call);
+  if (is_owner && !has_given_up && !was_called_early && !libraries::are_foreign())
+    return std::lock_guard{holdings}, dispatch(call);
+  give_up(call);
+  // A query of the free memory, or a reset, must not find ours.
+  if (is_owner || call.entry.role == ROOM) std::lock_guard{holdings}, make_room();
   return call.forward();
 }
 
@@ -87,6 +106,7 @@ Q enter(int index, void* caller, const Words& words) {
   const Entry& entry = ENTRIES[index];
   void*& function = functions[index];
   if (!function && !(function = behind(entry.name))) refuse("the runtime lacks %s.", entry.name);
+  was_called_early |= !is_ready && entry.role != PASSIVE;  // by a library's constructor
   if (in_call || !is_ready) return invoke(function, words);
   in_call = true;
   CUDA(cudaStandInCaller, (Q)caller);
@@ -97,9 +117,13 @@ Q enter(int index, void* caller, const Words& words) {
   Call call = {entry, function, words, record, listed == plan::actions.end() ? 0 : listed->second};
   bool is_active = entry.role != PASSIVE && entry.role != EXPOSE;
   if (is_active && !has_owner.exchange(true)) is_owner = true, order::owner = pthread_self();
-  if (entry.role == PASSIVE) status = call.forward();
-  else if (!is_active || (is_owner && !has_given_up)) status = dispatch(call);
-  else give_up(call), status = call.forward();
+  bool was_owed = order::is_owed;
+  status = entry.role == PASSIVE ? call.forward() : serve(call);
+  if (entry.role != PASSIVE && (int)status == OUT_OF_MEMORY && strstr(entry.name, "lloc")) {
+    std::lock_guard{holdings}, make_room(), CUDA(cudaGetLastError);
+    status = serve(call);
+  }
+  if (was_owed && entry.role != PASSIVE) order::note_failure(status);
   if (journal::file) record.end_ns = journal::now_ns();
   CUDA(cudaStandInCaller, 0);
   in_call = false;
@@ -137,7 +161,9 @@ void redirect(char* list) {
   }
 }
 
-void leave_to_parent() { is_ready = is_owner = order::is_owed = false, journal::file = nullptr; }
+void leave_to_parent() {
+  is_ready = is_owner = order::is_owed = false, order::failure = 0, journal::file = nullptr;
+}
 
 void start() {
   const char *plan_path = getenv("DIFFPERF_PLAN"), *journal_path = getenv("DIFFPERF_JOURNAL");

@@ -134,7 +134,8 @@ inline Q copy(const Call& call) {
   Q status = 0;
   if (earlier) return keep(*earlier, call);
   if (is_movable && call.actions & STAGE && stage(call, status)) return status;
-  bool awaits_result = call.is_blocking() && target != IN_DEVICE && source == IN_DEVICE;
+  bool awaits_result = call.is_blocking() && target <= IN_PINNED && source == IN_DEVICE &&
+                       (int)call[3] != WITHIN_DEVICE;
   if (awaits_result) order::last_waits.clear();
   order::before_work(stream);
   if ((int)(status = call.forward())) return status;

@@ -20,14 +20,17 @@ inline const std::pair<const Q, Block>* find(const std::map<Q, Block>& blocks, Q
   return address <= after->first + after->second.size ? &*after : nullptr;  // an end counts too
 }
 
+enum Attribute { PAGEABLE_MEMORY_ACCESS = 88, CONCURRENT_MANAGED_ACCESS };
+
+inline bool has_attribute(Attribute attribute, bool if_unknown) {
+  int device = 0, answer = 0;
+  CUDA(cudaGetDevice, (Q)&device);
+  return CUDA(cudaDeviceGetAttribute, (Q)&answer, attribute, (Q)device) ? if_unknown : answer;
+}
+
 // With HMM or ATS, kernels can use any of the host's memory.
 inline bool is_all_reachable() {
-  const int PAGEABLE_MEMORY_ACCESS = 88;
-  static int answer = -1, device;
-  if (answer < 0) {
-    CUDA(cudaGetDevice, (Q)&device);
-    if (CUDA(cudaDeviceGetAttribute, (Q)&answer, PAGEABLE_MEMORY_ACCESS, (Q)device)) answer = 1;
-  }
+  static bool answer = has_attribute(PAGEABLE_MEMORY_ACCESS, true);
   return answer;
 }
 

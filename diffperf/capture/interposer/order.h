@@ -19,6 +19,7 @@ struct Transfer { Q stream; Range host; memory::Space space; };
 inline bool is_observing;
 inline pthread_t owner;  // the one thread whose calls are changed
 inline std::atomic<bool> is_owed;
+inline std::atomic<int> failure;
 inline Q event, work_count;
 inline std::set<Q>& busy = *new std::set<Q>;     // streams with work beyond the event
 inline std::set<Q>& ordered = *new std::set<Q>;  // streams that already wait for it
@@ -27,19 +28,24 @@ inline bool has_unseen_work;  // which only a wait for the whole device is known
 // The waits since the last work, unless something has needed them.
 inline std::vector<Record*>& last_waits = *new std::vector<Record*>;
 
-inline int pay() {
-  bool is_owner = pthread_equal(owner, pthread_self());
-  if (is_owner) last_waits.clear();
-  int status = is_owed ? CUDA(cudaEventSynchronize, event) : 0;
-  if (is_owner) is_owed = false;
-  return status;
+// The error of a kernel, which the program may have missed with the wait.
+inline void note_failure(int status) {
+  const int FIRST_KERNEL_ERROR = 700, LAST_KERNEL_ERROR = 719;
+  if (FIRST_KERNEL_ERROR <= status && status <= LAST_KERNEL_ERROR) failure = status;
 }
 
-inline void pay_at_exit() {
-  int status = pay();
-  if (!status || status == UNLOADING) return;
+inline void pay() {
+  bool is_owner = pthread_equal(owner, pthread_self());
+  if (is_owner) last_waits.clear();
+  if (is_owed) note_failure(CUDA(cudaEventSynchronize, event));
+  if (is_owner) is_owed = false;
+}
+
+inline void pay_at_exit(int status, void*) {
+  pay();
+  if (status || !failure) return;
   fflush(nullptr);
-  fprintf(stderr, "diffperf: a deferred wait ended in CUDA's error %d.\n", status);
+  fprintf(stderr, "diffperf: a deferred wait ended in CUDA's error %d.\n", (int)failure);
   _exit(1);
 }
 
@@ -74,7 +80,7 @@ inline int defer(Q stream) {
   if (stream == EVERY_STREAM) stream = *busy.begin();
   if (!event) {
     if (int status = CUDA(cudaEventCreateWithFlags, (Q)&event, UNTIMED)) return status;
-    atexit(pay_at_exit);
+    on_exit(pay_at_exit, nullptr);
   }
   put_behind_event(stream);
   int status = CUDA(cudaEventRecord, event, stream);

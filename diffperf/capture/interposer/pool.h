@@ -21,8 +21,7 @@ inline void empty() {
 
 inline auto& table_for(Role role) { return role == ALLOCATE ? memory::on_device : memory::on_host; }
 
-// `make_room` gives back all else that the fixes hold.
-inline Q allocate(const Call& call, void (*make_room)()) {
+inline Q allocate(const Call& call) {
   Role role = call.entry.role;
   Q *out = (Q*)call[0], size = call.record.bytes = call[1], status = 0;
   Q flags = strcmp(call.entry.name, "cudaHostAlloc") ? 0 : (uint32_t)call[2];
@@ -32,8 +31,7 @@ inline Q allocate(const Call& call, void (*make_room)()) {
   if (auto kept = blocks.find(key); out && kept != blocks.end()) {
     *out = kept->second, held_bytes -= size, call.record.flags |= POOL;
     blocks.erase(kept);
-  } else if ((int)(status = call.forward()) == OUT_OF_MEMORY) {
-    make_room(), CUDA(cudaGetLastError);
+  } else {
     status = call.forward();
   }
   if (!(int)status && size) table_for(role)[*out] = {size, role, flags};
@@ -42,6 +40,7 @@ inline Q allocate(const Call& call, void (*make_room)()) {
 
 inline Q release(const Call& call) {
   if (!call[0]) return call.forward();
+  order::work_count++;  // a later block at this address holds nothing of an upload
   Role role = call.entry.role == FREE ? ALLOCATE : PIN;
   auto& table = table_for(role);
   auto found = table.find(call[0]);

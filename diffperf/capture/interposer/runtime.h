@@ -18,7 +18,7 @@ struct Entry { const char* name; Role role; int stream_word; };
 extern const Entry ENTRIES[];
 extern const int ENTRY_COUNT;
 
-const int INVALID_VALUE = 1, OUT_OF_MEMORY = 2, UNLOADING = 4;     // of `cudaError_t`
+const int INVALID_VALUE = 1, OUT_OF_MEMORY = 2;                    // of `cudaError_t`
 const int TO_DEVICE = 1, WITHIN_DEVICE = 3, BY_POINTERS = 4;       // of `cudaMemcpyKind`
 const Q LEGACY = 0, EVERY_STREAM = ~Q(0);
 const int REFUSED = 125;  // the exit status, as of `env`

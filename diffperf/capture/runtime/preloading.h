@@ -17,9 +17,10 @@ static bool patch(char* function, void* target) {
   return !mprotect(page, span, PROT_READ | PROT_EXEC);
 }
 
-// Programs that this one starts get the user's own list. Ours are named by their descriptors.
+// Programs that this one starts get the user's own list, without ours.
 static void forget_preloads() {
-  const char *own = "/proc/self/fd/", *list = getenv("LD_PRELOAD");
-  while (list && !strncmp(list, own, strlen(own))) list = strchr(list, ':'), list += !!list;
+  const char* list = getenv("LD_PRELOAD");
+  while (list && (strstr(list, "/proc/self/fd/") == list || strstr(list, "diffperf-remedy.so") == list))
+    list = strchr(list, ':'), list += !!list;
   list && *list ? setenv("LD_PRELOAD", list, 1) : unsetenv("LD_PRELOAD");
 }

@@ -28,7 +28,7 @@ VERB = Verb(
     paths="SOURCE... | EXECUTABLE",
     summary="Remove a program's needless waits, uploads and allocations, without changing it.",
     details=(
-        "The program runs four to eight times: as it is, observed, and with fixes, whose outputs\n"
+        "The program runs three to nine times: as it is, observed, and with fixes, whose outputs\n"
         "are compared. Writes result.json, a plan that you can edit, and start.sh, which starts\n"
         "the program with that plan. Needs diffperf[cuda] and a C++ compiler."
     ),

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from diffperf.capture.interposer.journal import Calls, Flag, Journal, Site
 from diffperf.capture.toolchain.building import real_runtime
 
-PLAN_FILE, SCRIPT_FILE, LIBRARY_FILE, PROGRAM_FILE = "plan.txt", "start.sh", "remedy.so", "program"
+PLAN_FILE, SCRIPT_FILE, PROGRAM_FILE = "plan.txt", "start.sh", "program"
+LIBRARY_FILE = "diffperf-remedy.so"  # as in preloading.h
 FORMAT_VERSION = 1
 UNSTAGED_BYTES = 64 << 10  # as in copies.h
 WAITS, FREES = ("cudaDeviceSynchronize", "cudaStreamSynchronize"), ("cudaFree", "cudaFreeHost")
@@ -27,11 +28,13 @@ def candidates(journal: Journal, keeps_waits: bool) -> list[list[Line]]:
     every = [(x, site) for site, calls in journal.sites.items() for x in _actions(site, calls)]
     pools = [line for line in every if line[0] == Flag.POOL]
 
-    def is_large(site: Site) -> bool:
-        return bool(journal.sites[site].records["bytes"].max() > UNSTAGED_BYTES)
+    def without_large(actions: Flag) -> list[Line]:
+        sizes = (journal.sites[site].records["bytes"].max() for _, site in every)
+        pairs = zip(every, sizes, strict=True)
+        return [line for line, size in pairs if not (line[0] & actions and size > UNSTAGED_BYTES)]
 
-    unstaged = [(x, site) for x, site in every if not (x == Flag.STAGE and is_large(site))]
-    plans = [pools] if keeps_waits else [every, unstaged, pools]
+    milder = without_large(Flag.STAGE), without_large(Flag.STAGE | Flag.SKIP)
+    plans = [pools] if keeps_waits else [every, *milder, pools]
     return [each for number, each in enumerate(plans) if each and each not in plans[:number]]
 
 
@@ -74,10 +77,9 @@ def script_text(executable: str | None, environment: Mapping[str, str]) -> str:
     settings = "".join(f"  {name}={shlex.quote(x)} \\\n" for name, x in environment.items())
     return f"""#!/bin/sh
 # Starts the program on a GPU, with the fixes in {PLAN_FILE}. Arguments pass through.
-here=$(dirname -- "$0")
-exec 9<"$here/{LIBRARY_FILE}"
+here=$(dirname -- "$(readlink -f -- "$0")")
 DIFFPERF_PLAN="$here/{PLAN_FILE}" \\
-{settings}  LD_PRELOAD="/proc/self/fd/9${{LD_PRELOAD:+:$LD_PRELOAD}}" \\
-  LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}"{runtime} \\
+{settings}  LD_PRELOAD="{LIBRARY_FILE}${{LD_PRELOAD:+:$LD_PRELOAD}}" \\
+  LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}$here:"{runtime} \\
   exec {program} "$@"
 """

@@ -45,7 +45,7 @@ def remedy(
 ) -> Remedy:
     """Remove a program's needless waits, uploads and allocations, without changing it.
 
-    It runs four to eight times. `out` gets `result.json`, the plan, and a script that starts the
+    It runs three to nine times. `out` gets `result.json`, the plan, and a script that starts the
     program with it.
 
     Args:
@@ -145,6 +145,8 @@ class _Study:
 
     def verify(self, path: Path, text: bytes) -> None:
         self._adopt(self.runs.fixed(path), text)
+        if has_device_printf(self.runs.executable) and any(x.action != "pool" for x in self.fixes):
+            self.notes.append("A kernel can print, and with this plan that may appear later.")
 
     def _adopt(self, run: Run, text: bytes) -> None:
         assert run.journal
@@ -187,7 +189,8 @@ def _limits(journal: Journal, prints: bool) -> Iterator[str]:
     if journal.given_up_at not in (None, "cudaDeviceReset"):
         yield (
             f"No fix applies from its first {journal.given_up_at} on: that call comes from a second"
-            " thread, changes the device, or is one whose effects are not followed."
+            " thread, changes the device, comes after a library with GPU code was loaded, or is one"
+            " whose effects are not followed."
         )
     if sum(map(len, journal.sites.values())) >= MOST_CALLS:
         yield f"Only its first {MOST_CALLS:,} calls were observed and timed."

@@ -5,6 +5,7 @@ import os
 import select
 import stat
 import subprocess
+import sys
 import time
 import warnings
 from collections.abc import Mapping, Sequence
@@ -20,15 +21,18 @@ from diffperf.capture.runtime.log import Log
 from diffperf.capture.runtime.serving import Server
 from diffperf.capture.runtime.trial import Trial
 from diffperf.capture.timing.device import Timings
-from diffperf.capture.toolchain.building import real_runtime
+from diffperf.capture.toolchain.building import RUNTIME_LIBRARY, real_runtime
 from diffperf.capture.toolchain.executable import static_entry_points
 from diffperf.diagnose.remedy.outputs import Printed
 from diffperf.gpu import Gpu
 from diffperf.support.errors import InputError, ModelWarning
 from diffperf.support.files import read_bytes
-from diffperf.support.processes import await_exit, contained, preloading
+from diffperf.support.processes import await_exit, contained, output_of, preloading
 
 MOST_PRINTED_BYTES = 256 << 20
+_COUNT_DEVICES = (
+    f"from ctypes import *; exit(CDLL('{RUNTIME_LIBRARY}').cudaGetDeviceCount(byref(c_int())) > 0)"
+)
 _REFUSED, _REFUSAL = 125, b"diffperf: "  # as in runtime.h
 
 
@@ -58,6 +62,8 @@ class Runs:
         gpu: Gpu | None,
         folder: Path,
     ) -> None:
+        if gpu is None:
+            _check_card()
         self.executable, self.name, self.sources = executable, name, sources
         self.redirections = redirections(static_entry_points(executable, name))
         self.library = interposer(folder)
@@ -117,8 +123,7 @@ class Runs:
 
     def _on_card(self, trial: Trial) -> tuple[int, float, None]:
         with preloading(filter(None, [trial.interposer])) as (libraries, environment):
-            folders = os.environ.get("LD_LIBRARY_PATH"), str(real_runtime().parent)
-            environment |= {**trial.environment, "LD_LIBRARY_PATH": ":".join(filter(None, folders))}
+            environment |= {**trial.environment, **_finding_runtime()}
             start_ns = time.perf_counter_ns()
             with contained(
                 [self.name, *self._arguments],
@@ -130,6 +135,20 @@ class Runs:
                 await_exit(process)
                 time_us = (time.perf_counter_ns() - start_ns) / 1000
         return process.returncode, time_us, None
+
+
+def _finding_runtime() -> dict[str, str]:
+    folders = os.environ.get("LD_LIBRARY_PATH"), str(real_runtime().parent)
+    return {"LD_LIBRARY_PATH": ":".join(filter(None, folders))}
+
+
+def _check_card() -> None:
+    """A program that checks no error would seem to run without one."""
+    status, _ = output_of(
+        [sys.executable, "-c", _COUNT_DEVICES], env=os.environ | _finding_runtime()
+    )
+    if status:
+        raise InputError("real=true needs a GPU and its driver, and CUDA finds none here.")
 
 
 def _input_offset() -> int | None:

@@ -16,7 +16,7 @@ int cudaDeviceGetAttribute(int* value) { return *value = 0; }
 int cudaEventCreateWithFlags(void** event) { return *event = event, 0; }
 #define SUCCEEDS(name) int name() { return 0; }
 SUCCEEDS(cudaMemset) SUCCEEDS(cudaEventRecord) SUCCEEDS(cudaEventSynchronize) SUCCEEDS(cudaGetDevice)
-SUCCEEDS(cudaPeekAtLastError) SUCCEEDS(__cudaRegisterFatBinary) SUCCEEDS(__cudaRegisterFatBinaryEnd)
+SUCCEEDS(cudaGetDeviceCount) SUCCEEDS(cudaPeekAtLastError) SUCCEEDS(__cudaRegisterFatBinary) SUCCEEDS(__cudaRegisterFatBinaryEnd)
 SUCCEEDS(__cudaRegisterFunction) SUCCEEDS(__cudaPushCallConfiguration) SUCCEEDS(__cudaGetKernel)
 SUCCEEDS(__cudaPopCallConfiguration) SUCCEEDS(__cudaLaunchKernel)
 void __cudaUnregisterFatBinary() {

@@ -1,6 +1,7 @@
 // Loops with waste, and with waits and uploads that must stay. Usage: remedies CASE [VARIANT]
 #include <unistd.h>
 
+#include <cassert>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -14,6 +15,7 @@ std::vector<int> host(N, 1);
 
 __global__ void add(int* to, const int* from) { to[threadIdx.x] += from[threadIdx.x]; }
 __global__ void linger(int* word) { for (int i = 0; i < 400;) i = atomicAdd(word, 1) % 400 + 1; }
+__global__ void check(bool holds) { assert(holds); }
 __global__ void scale(int* values) { values[threadIdx.x] *= 3; }
 __global__ void through(int** to, const int* from) { **to = *from; }
 __global__ void count_down(int* left, int* goes_on) { *goes_on = --*left > 0; }
@@ -126,6 +128,24 @@ void timed() {
   print_total();
 }
 
+// With variant 1, the rest of the GPU's memory is then asked for.
+void crowded() {
+  size_t room, all;
+  void* block;
+  cudaMemGetInfo(&room, &all);
+  for (int step = 0; step < STEPS; step++) cudaMalloc(&block, 64 << 20), work(), cudaFree(block);
+  if (variant) printf("%d\n", cudaMallocAsync(&block, room - (1 << 20), 0));
+}
+
+// With variant 1 the last kernel fails, and the program only says so.
+void failing() {
+  int status = 0;
+  for (int step = 0; step < STEPS; step++)
+    work(), check<<<1, 1>>>(!variant || step < STEPS - 1), status |= cudaDeviceSynchronize();
+  clock();
+  printf("%d\n", status);
+}
+
 // The host spins on a result, with no call.
 void spin() {
   int* done;
@@ -142,6 +162,6 @@ int main(int count, char** words) {
   cudaMemcpy(table, host.data(), BYTES, cudaMemcpyHostToDevice);
 #define CASE(function) if (name == #function) function()
   CASE(flag); CASE(upload); CASE(paths); CASE(written);
-  CASE(threads); CASE(late); CASE(timed); CASE(spin);
+  CASE(threads); CASE(late); CASE(timed); CASE(spin); CASE(crowded); CASE(failing);
   return name == "fails";
 }
