@@ -16,7 +16,7 @@ from contextlib import suppress
 import numpy as np
 from diffperf.compile.executables import Cached
 from diffperf.explore.identity import digest_of
-from diffperf.support.files import cache_folder
+from diffperf.support.cache import cache_folder
 from diffperf.support.resources import example_trace
 from diffperf.trace import load_trace
 

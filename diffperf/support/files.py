@@ -1,6 +1,5 @@
-"""Bounded reads, atomic writes and the cache folder."""
+"""Bounded reads and atomic writes."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -9,13 +8,6 @@ from pathlib import Path
 from diffperf.support.errors import InputError
 from diffperf.support.outputs.ledger import scratch_for
 from diffperf.support.outputs.run import reading, run_writing
-
-
-def cache_folder() -> Path:
-    """`$DIFFPERF_CACHE`, else the platform's cache folder."""
-    import platformdirs  # `measure` needs no cache, and runs on machines with few packages
-
-    return Path(os.environ.get("DIFFPERF_CACHE") or platformdirs.user_cache_dir("diffperf"))
 
 
 @contextmanager

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from diffperf.support.files import atomic_path, cache_folder
+from diffperf.support.cache import cache_folder, make_room, note_use
+from diffperf.support.files import atomic_path
 from diffperf.support.sources import source_digest
 from diffperf.trace.kernel import Kernel, Ops, Requests
 
@@ -51,6 +52,8 @@ def write(entry: Path, kernel: Kernel, notes: Counter[str]) -> None:
                 checksum = zlib.crc32(data, checksum)
         file.seek(0)
         file.write(b"%08x" % checksum)
+    with suppress(OSError):
+        make_room(entry)
 
 
 def read(entry: Path) -> tuple[Kernel, Counter[str]] | None:
@@ -65,6 +68,7 @@ def read(entry: Path) -> tuple[Kernel, Counter[str]] | None:
     offset = data.find(b"\n") + 1
     if data[:_CHECKSUM_BYTES] != checksum or not offset:
         return None
+    note_use(entry)
     index = json.loads(data[_CHECKSUM_BYTES:offset])
     fields: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from xopen import xopen
 
-from diffperf.support.files import cache_folder
+from diffperf.support.cache import cache_folder
 from diffperf.trace.kernel_list import find_commands
 
 PHASES = ("start-up", "parsing", "compiling", "scan", "scaler", "output")
