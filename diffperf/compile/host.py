@@ -14,6 +14,10 @@ def host() -> tuple[str, ...]:
     return llvm.get_process_triple(), *processor, str(llvm.llvm_version_info)
 
 
+def has_avx512() -> bool:
+    return "+avx512f" in host()[2].split(",")
+
+
 def target_machine(reloc: str = "pic", codemodel: str = "small") -> llvm.TargetMachine:
     triple, cpu, features, _ = host()
     target = llvm.Target.from_triple(triple)

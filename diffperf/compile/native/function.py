@@ -10,7 +10,7 @@ import llvmlite.binding as llvm
 import numpy as np
 from jax.extend.core import ClosedJaxpr
 
-from diffperf.compile.host import host, target_machine
+from diffperf.compile.host import has_avx512, target_machine
 from diffperf.compile.native.graph import WIDTH
 from diffperf.compile.native.llvm import ENTRY, module_text
 from diffperf.compile.native.lowering import Output, lower
@@ -28,7 +28,7 @@ class MachineCode(NamedTuple):
 
 
 def vector_lanes() -> int:
-    return WIDTH if "+avx512f" in host()[2].split(",") else WIDTH // 2
+    return WIDTH if has_avx512() else WIDTH // 2
 
 
 def compile_program(program: ClosedJaxpr, donated: Sequence[bool]) -> MachineCode:

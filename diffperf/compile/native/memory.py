@@ -7,6 +7,7 @@ and its gathers, masked stores and shuffles across 128 bits are slow.
 import functools
 from collections.abc import Callable, Iterable
 
+from diffperf.compile.host import has_avx512
 from diffperf.compile.native.builder import Builder, mangled, vector
 from diffperf.compile.native.graph import BOOL, FLOAT, INT, WIDTH, Buffer
 
@@ -55,7 +56,7 @@ class Memory:
         whole, table = vector(kind, width), self._pointer(buffer)
         if width == 1:
             value = code.emit(f"load {kind}, ptr {code.element(kind, table, index)}, align 1")
-        elif width == WIDTH and kind in (INT, FLOAT) and buffer.size in _PERMUTED_SIZES:
+        elif width == WIDTH and _is_permuted(buffer):
             value = self._permuted(buffer, index)
         elif self._narrow:
             value, start = "poison", self._starts(buffer, 1, index, width)
@@ -207,3 +208,7 @@ class Memory:
 
 def _stored(buffer: Buffer) -> str:
     return _IN_MEMORY.get(buffer.kind, buffer.kind)
+
+
+def _is_permuted(table: Buffer) -> bool:
+    return table.kind in (INT, FLOAT) and table.size in _PERMUTED_SIZES and has_avx512()
