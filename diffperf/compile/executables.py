@@ -19,10 +19,12 @@ import numpy as np
 from jax.core import Tracer
 from jax.errors import JaxRuntimeError
 from jax.experimental import serialize_executable
+from jax.extend.core import ClosedJaxpr
 from jax.sharding import PartitionSpec
 
 from diffperf.compile.entries import entry_for, read_entry, write_entry
 from diffperf.compile.host import host
+from diffperf.compile.interpreter import Steps, flattened, interpreted
 from diffperf.compile.native.function import Function, MachineCode, compile_program
 from diffperf.compile.native.graph import UnsupportedError
 from diffperf.compile.sharding import SPLIT, on_each_device, sharding
@@ -41,7 +43,7 @@ _Compiled = tuple[Callable[..., Any], Callable[[], Any]]
 
 
 class SlowCodeWarning(ModelWarning):
-    """A function that `native` should have compiled runs through XLA."""
+    """A function that `native` or NumPy should have run goes through XLA."""
 
 
 def prefers_native() -> bool:
@@ -118,30 +120,23 @@ class Cached:
         )
 
 
-class Native(Cached):
-    """The same through `native`, for the CPU. Where that fails, XLA takes over with a warning."""
+class _WithoutXla(Cached):
+    """For the CPU, by other means. Where those fail, XLA takes over with a warning."""
 
-    def __init__(
-        self,
-        name: str,
-        function: Callable[..., Any],
-        package: str,
-        donated: tuple[int, ...] = (),
-        remedy: str = "Please report this.",
-    ) -> None:
-        super().__init__(f"{name} for {host()}", function, package, donated)
-        self._donated, self._remedy = donated, remedy
-        self.fell_back = False
+    _slower = ""  # what then is
+    fell_back = False
+    _remedy = "Please report this."
+
+    def _translate(self, program: ClosedJaxpr, arguments: tuple) -> Any:
+        raise NotImplementedError
+
+    def _callable(self, code: Any) -> Callable[[list[Any]], list[np.ndarray]]:
+        raise NotImplementedError
 
     def _compile(self, arguments: tuple) -> _Compiled:
         traced = self._traceable.trace(*arguments)
-        given = [
-            number in self._donated
-            for number, argument in enumerate(arguments)
-            for _ in jax.tree.leaves(argument)
-        ]
         try:
-            code = compile_program(traced.jaxpr, given), traced.out_tree
+            code = self._translate(traced.jaxpr, arguments), traced.out_tree
             return self._load(code), lambda: code
         except UnsupportedError as error:
             reason = f"does not know {error}"
@@ -152,20 +147,63 @@ class Native(Cached):
         return executable, lambda: (reason, xla_code())
 
     def _load(self, code: Any) -> Callable[..., Any]:
-        if not isinstance(code[0], MachineCode):
+        if isinstance(code[0], str):
             self._warn(code[0])
             return super()._load(code[1])
-        function, outputs = Function(code[0]), code[1]
+        function, outputs = self._callable(code[0]), code[1]
         return lambda *arguments: outputs.unflatten(function(jax.tree.leaves(arguments)))
 
     def _warn(self, reason: str) -> None:
         self.fell_back = True
         warnings.warn(
-            f"The simulator will be several times slower: with JAX {jax.__version__}, diffperf's"
-            f" CPU compiler {reason}. {self._remedy}",
+            f"{self._slower}: with JAX {jax.__version__}, diffperf's CPU compiler {reason}."
+            f" {self._remedy}",
             SlowCodeWarning,
             stacklevel=1,
         )
+
+
+class Native(_WithoutXla):
+    """Through `native`, for a loop of small arrays."""
+
+    _slower = "The simulator will be several times slower"
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        package: str,
+        donated: tuple[int, ...] = (),
+        remedy: str = _WithoutXla._remedy,
+    ) -> None:
+        super().__init__(f"{name} for {host()}", function, package, donated)
+        self._donated, self._remedy = donated, remedy
+
+    def _translate(self, program: ClosedJaxpr, arguments: tuple) -> MachineCode:
+        given = [
+            number in self._donated
+            for number, argument in enumerate(arguments)
+            for _ in jax.tree.leaves(argument)
+        ]
+        return compile_program(program, given)
+
+    def _callable(self, code: MachineCode) -> Function:
+        return Function(code)
+
+
+class Interpreted(_WithoutXla):
+    """Through NumPy, for a long function that is called only a few times."""
+
+    _slower = "The scaler will be slow to start"
+
+    def __init__(self, name: str, function: Callable[..., Any], package: str) -> None:
+        super().__init__(f"{name} in NumPy", function, package)
+
+    def _translate(self, program: ClosedJaxpr, arguments: tuple) -> Steps:
+        return flattened(program)
+
+    def _callable(self, code: Steps) -> Callable[[list[Any]], list[np.ndarray]]:
+        return interpreted(code)
 
 
 @functools.cache

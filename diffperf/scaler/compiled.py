@@ -10,7 +10,7 @@ from jax import Array
 from jax.sharding import PartitionSpec
 from jaxtyping import Float
 
-from diffperf.compile.executables import Cached
+from diffperf.compile.executables import Cached, Interpreted, prefers_native
 from diffperf.compile.sharding import SHARED, SPLIT, sharding
 from diffperf.scaler import prediction
 from diffperf.scaler.anchor import Anchor
@@ -26,14 +26,15 @@ class Query(NamedTuple):
     lanes: int  # designs in a call, so that one shape serves any number of them
     differentiated: bool = False
     optimised: bool = True
+    interpreted: bool = False  # on a CPU; XLA would take longer to load than NumPy takes to run
     spread: bool = False  # over all devices; `lanes` are then each one's designs times kernels
 
 
 ONE_PREDICTION = Query(prediction.predict, lanes=1)
-PREDICTIONS = Query(prediction.predict, lanes=2048, spread=True)  # they stay in a CPU's cache
+PREDICTIONS = Query(prediction.predict, lanes=2048, interpreted=True, spread=True)
 TIME_GRADIENTS = Query(prediction.time_us, lanes=32, differentiated=True)
 KERNEL_GRADIENTS = Query(prediction.running_cycles, lanes=64, differentiated=True, optimised=False)
-EDITED_SHARE = Query(prediction.edited_share, lanes=1)
+EDITED_SHARE = Query(prediction.edited_share, lanes=1, interpreted=True)
 
 
 class OwnSubjects:
@@ -107,5 +108,7 @@ def _compiled(query: Query, keys: tuple[str, ...], is_own: bool, devices: int) -
         return jax.vmap(function, (0 if is_own else None, 1, None))(subject, numbers, arguments)
 
     name = repr((query.function.__name__, query[1:], keys, is_own))
+    if query.interpreted and devices == 1 and prefers_native():
+        return Interpreted(name, batched, "scaler")
     specs = (SHARED, PartitionSpec(None, *SPLIT), SHARED) if devices > 1 else None
     return Cached(name, batched, "scaler", optimised=query.optimised, specs=specs)

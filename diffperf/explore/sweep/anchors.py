@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from scipy.linalg import block_diag
 
 from diffperf.explore.designs.screening import Screen
 from diffperf.explore.designs.sets import Batch, Columns, Designs
@@ -106,7 +105,7 @@ class Anchors:
             return candidates
         groups = self._groups(candidates)
         covariances = [
-            block_diag(*(own[x.combination].covariance(x.numbers) for x in groups))
+            _on_diagonal([own[x.combination].covariance(x.numbers) for x in groups])
             for own in self._scalings
         ]
         rows = np.concatenate([each.rows for each in groups])[covering(covariances, count)]
@@ -122,3 +121,11 @@ class Anchors:
             for combination, rows, numbers in groups:
                 own, scalings = {key: x[rows] for key, x in times.items()}, self._scalings[number]
                 scalings[combination] = scalings[combination].knowing(numbers, own)
+
+
+def _on_diagonal(blocks: list[Float[np.ndarray, "n n"]]) -> Float[np.ndarray, "all all"]:
+    if len(blocks) == 1:
+        return blocks[0]
+    from scipy.linalg import block_diag  # slow to import
+
+    return block_diag(*blocks)
