@@ -29,6 +29,7 @@ sm:
   wide_operands: false
   operand_reuse: false
   register_write_port: false
+  accelsim_arbiters: true
   exit_waits_for_stores: true
 units:
   int: {latency_cycles: 4, interval_cycles: 2}
@@ -66,6 +67,7 @@ l2:
   slice_index: linear
   flush_between_kernels: false
 dram:
+  ends_kernel: false
   channels: 40
   latency_cycles: 211
   bus_bytes: 16

@@ -27,6 +27,7 @@ sm:
   wide_operands: false
   operand_reuse: false
   register_write_port: false
+  accelsim_arbiters: true
   exit_waits_for_stores: true
 units:
   int: {latency_cycles: 2, interval_cycles: 2}
@@ -64,6 +65,7 @@ l2:
   slice_index: polynomial
   flush_between_kernels: false
 dram:
+  ends_kernel: false
   channels: 16
   latency_cycles: 254
   bus_bytes: 2

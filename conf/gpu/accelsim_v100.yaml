@@ -28,6 +28,7 @@ sm:
   wide_operands: false
   operand_reuse: false
   register_write_port: false
+  accelsim_arbiters: true
   exit_waits_for_stores: true
 units:
   int: {latency_cycles: 2, interval_cycles: 2}
@@ -65,6 +66,7 @@ l2:
   slice_index: polynomial
   flush_between_kernels: false
 dram:
+  ends_kernel: false
   channels: 32
   latency_cycles: 100
   bus_bytes: 16

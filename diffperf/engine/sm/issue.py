@@ -21,12 +21,13 @@ from diffperf.engine.sm.warps import (
     Warps,
     Write,
     look_ahead,
+    postpone_result,
     raise_counters,
     write_register,
 )
 from diffperf.engine.state import COMPONENTS, State
 from diffperf.isa.control import NO_COUNTER
-from diffperf.trace.kernel import BULK, Kind
+from diffperf.trace.kernel import BULK, Kind, Unit
 
 ISSUE_STEPS = 4  # in a round
 _READ_CYCLES = 6  # from entering a unit until its sources may be overwritten
@@ -58,6 +59,7 @@ def _step(setup: Setup, state: State) -> State:
     warps = look_ahead(setup, warps, issue.slot, cursor, issue.store)
     warps = _hold_at_block_fence(setup, warps, issue, info, execution)
     warps = _claim_issue_registers(setup, warps, pipelines, issue, info, execution, cursor)
+    pipelines, warps = _postpone_overtaken(setup, state.pipelines, pipelines, warps, issue)
     barriers, warps = blocks.synchronise(setup, state.blocks, warps, issue, before.op, cursor)
     state = state._replace(
         blocks=barriers,
@@ -154,3 +156,20 @@ def _claim_issue_registers(
     rivals = warps.unit == once(jnp.where(issue.happens, info.unit, -1))
     claimed = jnp.where(rivals, latest(execution.port_free, warps.port_until), warps.port_until)
     return warps._replace(port_until=issue.store(claimed, free), unit=issue.store(warps.unit, unit))
+
+
+def _postpone_overtaken(
+    setup: Setup, before: Pipelines, pipelines: Pipelines, warps: Warps, issue: Issue
+) -> tuple[Pipelines, Warps]:
+    if (waiting := pipelines.waiting) is None:
+        return pipelines, warps
+    pipelines, later = pipeline.postpone(pipelines, waiting, issue)
+    warps = postpone_result(
+        warps, setup.code, later.row, later.register, waiting.result, later.result
+    )
+    until = warps.port_until
+    for unit in Unit.INT, Unit.BRANCH, Unit.UNIFORM:
+        free = pipelines.issue_register_free[unit]
+        moved = once(jnp.where(free > before.issue_register_free[unit], unit, -1))
+        until = jnp.where(warps.unit == moved, latest(until, free), until)
+    return pipelines, warps._replace(port_until=until)

@@ -4,19 +4,31 @@ Each is the time at which it is next free, so a stalled unit backs up through al
 """
 
 from enum import IntEnum
+from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from diffperf.engine.arrays import choose_row, earliest, latest, once, over, snap
+from diffperf.engine.arrays import NEVER, choose_row, earliest, latest, once, over, snap
 from diffperf.engine.component import Component, Counts, count, no_counts
 from diffperf.engine.program import OpInfo, Setup
 from diffperf.engine.shape import SUBCORES
-from diffperf.engine.sm import collectors, decoder, pipes, tensor
-from diffperf.engine.sm.collectors import MOST_BANKS, Collectors, collect, idle_collectors
+from diffperf.engine.sm import collectors, decoder, overtaking, pipes, tensor
+from diffperf.engine.sm.collectors import (
+    ARBITERS,
+    MOST_BANKS,
+    Collectors,
+    Passage,
+    collect,
+    held_until,
+    idle_collectors,
+    whole_cycle,
+)
+from diffperf.engine.sm.overtaking import Waiting
 from diffperf.engine.sm.schedulers import Issue
 from diffperf.trace.kernel import Kind, Unit
 
@@ -42,6 +54,7 @@ class Pipelines(NamedTuple):
     input_register_free: Float[Array, "units 4 sms"]
     unit_free: Float[Array, "units 4 sms"]
     collectors: Collectors
+    waiting: Waiting | None
     ldst_free: Float[Array, " sms"]
     ldst_blocker: Int[Array, " sms"]
     counts: Counts
@@ -67,8 +80,8 @@ class Execution(NamedTuple):
 def _idle(setup: Setup, _: None) -> Pipelines:
     units = jnp.zeros((pipes.port_count(setup.shape), SUBCORES, setup.shape.sms), jnp.float32)
     times, counts = units[0, 0], no_counts(_COUNTERS, units.shape[1:])
-    idle = idle_collectors(setup.shape)
-    return Pipelines(units, units, units, idle, times, times.astype(jnp.int32), counts)
+    idle = idle_collectors(setup.shape), overtaking.none_waiting(setup.shape)
+    return Pipelines(units, units, units, *idle, times, times.astype(jnp.int32), counts)
 
 
 def issue_register_free(pipelines: Pipelines, unit: Int[Array, "4 sms"]) -> Float[Array, "4 sms"]:
@@ -79,8 +92,8 @@ def execute(
     setup: Setup, pipelines: Pipelines, issue: Issue, op: Int[Array, "4 sms"], pushback: Pushback
 ) -> tuple[Pipelines, Execution]:
     info = setup.code.info_of(op)
-    input_free = choose_row(pipelines.input_register_free, info.unit)
-    collecting, port_free, arrival = collect(setup, pipelines.collectors, issue, op, input_free)
+    pipelines, passage, waits = _collect(setup, pipelines, issue, op)
+    port_free, arrival = (whole_cycle(x, issue.cycle) for x in (passage.start, passage.done + 1))
 
     on_ldst = once(issue.happens & (info.unit == Unit.LDST))
     precedes = _order_of_arrival(arrival, on_ldst)
@@ -96,7 +109,6 @@ def execute(
         issue_register_free=jnp.where(used, port_free, pipelines.issue_register_free),
         input_register_free=jnp.where(used, start, pipelines.input_register_free),
         unit_free=jnp.where(used, start + interval, pipelines.unit_free),
-        collectors=collecting,
     )
     # A cycle in which the LD/ST unit accepts another sub-core's instruction is not a blocked one.
     waited = jnp.where(issue.happens, start - arrival, 0)
@@ -109,7 +121,57 @@ def execute(
         blocked_compute_cycles=blocked - in_memory,
         blocked_memory_cycles=in_memory,
     )
+    if pipelines.waiting is not None:
+        new = Waiting(waits, issue.cycle, passage, start, result, issue.row, info.destination)
+        pipelines = pipelines._replace(
+            collectors=collectors.expect_result(setup, pipelines.collectors, issue, info, result),
+            waiting=jax.tree.map(partial(jnp.where, waits), new, pipelines.waiting),
+        )
     return pipelines._replace(counts=counts), Execution(port_free, start, result, blocked, precedes)
+
+
+def _collect(
+    setup: Setup, pipelines: Pipelines, issue: Issue, op: Int[Array, "4 sms"]
+) -> tuple[Pipelines, Passage, Bool[Array, "4 sms"]]:
+    """Also returns which instructions have yet to get their collector, and may be overtaken."""
+    unit, waiting, own = setup.code.info_of(op).unit, pipelines.waiting, pipelines.collectors
+    input_free, ports_free = (
+        choose_row(pipelines.input_register_free, unit),
+        pipelines.issue_register_free,
+    )
+    if waiting is None:
+        own, passage = collect(setup, own, issue, op, input_free)
+        waits = jnp.zeros_like(issue.happens)
+    else:
+        waiting, own = overtaking.settle(waiting, own, issue, unit)
+        own, passage = collect(setup, own, issue, op, input_free)
+        is_first = issue.happens & (passage.start <= latest(issue.cycle + 1, own.first_free))
+        is_first &= setup.machine[ARBITERS]
+        next_free = whole_cycle(earliest(passage.done, own.second_free), issue.cycle)
+        ports_free = overtaking.pass_over(
+            ports_free, issue, unit, jnp.where(is_first, next_free, -NEVER)
+        )
+        waits = once(issue.happens & (unit == Unit.INT) & setup.machine[ARBITERS])
+    own = held_until(own, passage.done, issue.happens & ~waits)
+    return (
+        pipelines._replace(issue_register_free=ports_free, collectors=own, waiting=waiting),
+        passage,
+        waits,
+    )
+
+
+def postpone(pipelines: Pipelines, before: Waiting, issue: Issue) -> tuple[Pipelines, Waiting]:
+    """The integer instructions that have been overtaken, and with them their unit."""
+    after = overtaking.postpone(before, pipelines.collectors, issue)
+    own = jnp.arange(len(pipelines.unit_free))[:, None, None] == Unit.INT
+    ports_free, inputs_free, units_free = pipelines[:3]
+    port_free = whole_cycle(after.passage.start, after.issued)
+    return pipelines._replace(
+        issue_register_free=jnp.where(own, latest(ports_free, port_free), ports_free),
+        input_register_free=jnp.where(own, latest(inputs_free, after.entry), inputs_free),
+        unit_free=jnp.where(own, units_free + (after.entry - before.entry), units_free),
+        waiting=after,
+    ), after
 
 
 def _order_of_arrival(

@@ -168,6 +168,24 @@ def raise_counters(
     return _written(warps, row, write, where)
 
 
+def postpone_result(
+    warps: Warps,
+    code: Code,
+    row: Int[Array, "4 sms"],
+    register: Int[Array, "4 sms"],
+    before: Float[Array, "4 sms"],
+    after: Float[Array, "4 sms"],
+) -> Warps:
+    """Of one warp in each sub-core. Its next instruction needs it if their times match."""
+    slot = row * row.size + jnp.arange(row.size, dtype=jnp.int32).reshape(row.shape)
+    moves = (after > before) & (register != NO_REGISTER)
+    awaits = (jnp.arange(len(warps.unit))[:, None, None] == row) & (warps.data_until == before)
+    return warps._replace(
+        registers=put(warps.registers, _register_row(code, slot, register), after, moves),
+        data_until=jnp.where(awaits, after, warps.data_until),
+    )
+
+
 def _written(warps: Warps, row: Int[Array, "..."], write: Write, where: Array) -> Warps:
     value = jnp.where(write.from_memory, -write.cycle, write.cycle)
     blame = warps.blame and warps.blame._replace(

@@ -38,6 +38,7 @@ FIELDS = {
     "dram.return_entries": counted("requests", 1, 4096, "Further requests that a channel can have in flight", "gpgpu_dram_return_queue_size"),  # noqa: E501
     "dram.address_map": choice(str, "Which address bits give the channel, row (R), bank (B), column (C) and burst (S)", "gpgpu_mem_addr_mapping"),  # noqa: E501
     "dram.hashed_banks": choice(bool, "A hash of the row rotates the bank, so that no stride keeps to a few banks", default=False),  # noqa: E501
+    "dram.ends_kernel": choice(bool, "A kernel lasts until the lines that L2 has evicted are written", default=True, in_accelsim=False),  # noqa: E501
 }  # fmt: skip
 _COUNTERS = {"dram_activations": "Rows opened"}
 
@@ -73,6 +74,7 @@ class Dram(NamedTuple):
     write_free: Float[Array, " channels"]
     activation_free: Float[Array, " channels"]
     turn: Int[Array, " channels"]  # the bank that goes first
+    ends_kernel: Bool[Array, ""]
     counts: Counts
 
     @property
@@ -109,7 +111,7 @@ def _idle(setup: Setup, open_rows: Int[Array, "banks channels"]) -> Dram:
         Banks(open_rows, none, none, times, times, times),
         Queue(Transfer(entries, entries), entries, counts, times[0]),
         empty_pool(_RETURNS_KEPT, shape.channels),
-        *(times[0], times[0], times[0], counts),
+        *(times[0], times[0], times[0], counts, setup.machine["dram.ends_kernel"]),
         no_counts(_COUNTERS, shape.channels),
     )
 
@@ -310,7 +312,7 @@ DRAM = Component(
     derived=_derived,
     sizes=_sizes,
     next_event=lambda _, state: jnp.where(state.dram.is_busy, state.crossbars.horizon, NEVER),
-    busy_until=lambda dram: dram.write_free.max(),
+    busy_until=lambda dram: jnp.where(dram.ends_kernel, dram.write_free.max(), -NEVER),
     counters=_COUNTERS,
     cold=_closed_rows,
     kept=lambda dram: dram.banks.open_row,
