@@ -36,8 +36,6 @@ _CPU_OPTIONS = {
     "xla_cpu_enable_fast_min_max": True,  # no value is ever NaN
     "xla_disable_hlo_passes": "cse_barrier_expander",  # keeps the barriers of `engine.arrays.once`
 }
-# For a function that runs too seldom to repay the optimiser.
-_QUICK_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 0}
 _compiling = threading.Lock()
 _Compiled = tuple[Callable[..., Any], Callable[[], Any]]
 
@@ -63,15 +61,13 @@ class Cached:
         function: Callable[..., Any],
         package: str,
         donated: tuple[int, ...] = (),
-        optimised: bool = True,
         specs: tuple[PartitionSpec, ...] | None = None,
     ) -> None:
         """`package` defines the function, and `name` tells all else that its code depends on.
 
         With `specs`, one for each argument, it runs on every local device.
         """
-        options = _CPU_OPTIONS if optimised else _QUICK_OPTIONS
-        options = options if jax.default_backend() == "cpu" else {}
+        options = _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
         self._name, self._package = name, package
         self._devices = jax.local_devices()[: 1 if specs is None else None]
         placed: dict[str, Any] = {}
@@ -192,7 +188,7 @@ class Native(_WithoutXla):
 
 
 class Interpreted(_WithoutXla):
-    """Through NumPy, for a long function that is called only a few times."""
+    """Through NumPy, for a long function, which XLA would take a minute to compile."""
 
     _slower = "The scaler will be slow to start"
 

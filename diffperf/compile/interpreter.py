@@ -22,7 +22,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{"floor": np.floor, "ceil": np.ceil, "square": np.square, "stop_gradient": np.asarray},
     **{"eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal},
     **{"gt": np.greater, "ge": np.greater_equal},
-    **{"and": np.bitwise_and, "or": np.bitwise_or, "not": np.invert},
+    **{"and": np.bitwise_and, "or": np.bitwise_or, "not": np.invert, "add_any": np.add},
 }
 
 
@@ -196,6 +196,26 @@ def _round(x: Any, *, rounding_method: int) -> Any:
     return np.rint(x) if rounding_method else np.trunc(x + np.copysign(0.5, x, dtype=x.dtype))
 
 
+def _pad(x: np.ndarray, value: Any, *, padding_config: tuple, shape: tuple) -> np.ndarray:
+    if any(min(each) < 0 for each in padding_config):
+        raise UnsupportedError("negative padding")
+    padded = np.full(shape, value, x.dtype)
+    spans = zip(padding_config, shape, strict=True)
+    padded[tuple(slice(low, size - high, gap + 1) for (low, high, gap), size in spans)] = x
+    return padded
+
+
+def _slice_at(x: np.ndarray, *starts: Any, shape: tuple) -> np.ndarray:
+    firsts = np.clip(starts, 0, np.subtract(x.shape, shape))
+    return x[tuple(map(slice, firsts, firsts + shape))]
+
+
+def _digamma(x: Any) -> Any:
+    from scipy.special import digamma  # slow to import
+
+    return digamma(x)
+
+
 def _log_gamma(x: Any) -> Any:
     values, where = np.unique(x, return_inverse=True)
     logs = [math.lgamma(each) if each > 0 else math.inf for each in values.tolist()]
@@ -206,6 +226,9 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "div": _divide,
     "round": _round,
     "lgamma": _log_gamma,
+    "digamma": _digamma,
+    "pad": _pad,
+    "dynamic_slice": _slice_at,
     "logistic": lambda x: 1 / (1 + np.exp(-x)),
     "integer_pow": lambda x, *, y: x**y,
     "select_n": lambda which, *xs: (

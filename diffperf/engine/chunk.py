@@ -12,7 +12,7 @@ from diffperf.engine.accounts import charging
 from diffperf.engine.accounts.detail import Detail
 from diffperf.engine.arrays import NEVER
 from diffperf.engine.component import Counts
-from diffperf.engine.control import in_any_design, only_if
+from diffperf.engine.control import NOWHERE, Place, Turn, in_any_design, only_if, round_start
 from diffperf.engine.policies.contract import breaches
 from diffperf.engine.program import Setup
 from diffperf.engine.state import COMPONENTS, STALLS, State
@@ -28,6 +28,8 @@ class Run(NamedTuple):
     state: State
     over: Bool[Array, ""]  # the kernel's end has been reported
     still_rounds: Int[Array, ""]  # since time last moved
+    reached: Float[Array, ""]  # by the slowest SM, in the last whole round
+    place: Place | None  # if the chunk is one of turns, which may end within a round
 
 
 class Sums(NamedTuple):
@@ -49,14 +51,21 @@ class Report(NamedTuple):
     sums: Sums
 
 
-def begin(state: State) -> Run:
-    return Run(state, jnp.bool_(False), jnp.int32(0))
+def begin(setup: Setup, state: State, in_turns: bool) -> Run:
+    reached = jax.lax.stop_gradient(horizons.slowest_cycle(setup, state))
+    place = round_start(setup.shape.sms) if in_turns else None
+    return Run(state, jnp.bool_(False), jnp.int32(0), reached, place)
 
 
 def run_chunk(setup: Setup, run: Run, length: int) -> tuple[Run, Report]:
-    """Take up to `length` rounds, and move the origin of time if it is far behind."""
-    before = jax.lax.stop_gradient(horizons.slowest_cycle(setup, run.state))
-    (state, reached, taken), rounds = _scan(setup, run.state, before, length)
+    """Take up to `length` rounds or turns, and move the origin of time if it is far behind."""
+    before, place = run.reached, run.place
+    if place is None:
+        (state, reached, taken), rounds = _scan_rounds(setup, run.state, before, length)
+    else:
+        ((state, reached, taken), place), rounds = _scan_turns(
+            setup, run.state, before, place, length
+        )
     still_rounds = jnp.where(reached == before, run.still_rounds + taken, 0)
     ended = reached >= NEVER
     shift = jnp.where(~ended & (reached >= REBASE_CYCLES), jnp.floor(reached), 0)
@@ -74,14 +83,18 @@ def run_chunk(setup: Setup, run: Run, length: int) -> tuple[Run, Report]:
         rounds=rounds,
         sums=sums,
     )
-    state = only_if(shift > 0, lambda state: _shift_origin(state, shift), state)
-    return Run(state, ended, still_rounds), report
+    if place is None:
+        state = only_if(shift > 0, lambda state: _shift_origin(state, shift), state)
+    else:
+        state = _shift_origin(state, shift)
+        place = place._replace(point=jnp.where(shift > 0, 0, place.point))
+    return Run(state, ended, still_rounds, reached - shift, place), report
 
 
 _Carry = tuple[State, Float[Array, ""], Int[Array, ""]]  # with the slowest SM's cycle, and rounds
 
 
-def _scan(
+def _scan_rounds(
     setup: Setup, state: State, reached: Float[Array, ""], length: int
 ) -> tuple[_Carry, loop.Round]:
     nothing = jnp.float32(0)
@@ -99,6 +112,22 @@ def _scan(
         return only_if(running & ~late, take, (carry, skipped))
 
     return jax.lax.scan(one_round, (state, reached, jnp.int32(0)), length=length)
+
+
+def _scan_turns(
+    setup: Setup, state: State, reached: Float[Array, ""], place: Place, length: int
+) -> tuple[tuple[_Carry, Place], loop.Round]:
+    def one_turn(carry: tuple[_Carry, Place], _: None) -> tuple[tuple[_Carry, Place], loop.Round]:
+        (state, reached, taken), place = carry
+        state, done = loop.paced(setup, state, turn := Turn(place))
+        ends_round = turn.passes()
+        reached = jnp.where(ends_round, jax.lax.stop_gradient(done.cycle), reached)
+        following = jnp.where(reached < REBASE_CYCLES, 0, NOWHERE)
+        after = turn.place._replace(point=jnp.where(ends_round, following, turn.place.point))
+        taken += place.point != NOWHERE
+        return ((state, reached, taken), after), done._replace(cycle=reached)
+
+    return jax.lax.scan(one_turn, ((state, reached, jnp.int32(0)), place), length=length)
 
 
 def _hand_over(setup: Setup, state: State) -> tuple[State, Sums]:

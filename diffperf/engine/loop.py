@@ -15,6 +15,7 @@ from diffperf.engine import horizons
 from diffperf.engine.accounts import books, charging
 from diffperf.engine.arrays import NEVER, latest
 from diffperf.engine.asynchronous.delivery import deliver_signals
+from diffperf.engine.control import Pace
 from diffperf.engine.l1.lookup import look_up_lines
 from diffperf.engine.l1.sending import send_misses
 from diffperf.engine.l1.waking import wake_warps
@@ -58,16 +59,20 @@ def init(setup: Setup, residue: Residue | None = None) -> State:
         kept = residue or cold_residue(setup.shape)
         parts = {name: component.start(setup, kept[name]) for name, component in COMPONENTS.items()}
         state = State(**parts, books=books.opened(setup.shape, STALLS))
-        return find_vacancies(setup, state.with_fresh_books(setup.shape))
+        return find_vacancies(setup, state.with_fresh_books(setup.shape), Pace())
 
 
 def step(setup: Setup, state: State) -> tuple[State, Round]:
     """One round. Once the kernel is over, it changes nothing."""
     with jax.enable_x64(False):
-        for stage in ROUND:
-            state = stage(setup, state)
-        state, stalls, issued = charging.take_stalls(state)
-        return state, Round(stalls, issued, horizons.slowest_cycle(setup, state))
+        return paced(setup, state, Pace())
+
+
+def paced(setup: Setup, state: State, pace: Pace) -> tuple[State, Round]:
+    for stage in ROUND:
+        state = stage(setup, state, pace)
+    state, stalls, issued = charging.take_stalls(state)
+    return state, Round(stalls, issued, horizons.slowest_cycle(setup, state))
 
 
 def finish(setup: Setup, state: State) -> Round:

@@ -25,16 +25,14 @@ class Query(NamedTuple):
     function: Callable[..., Any]  # of a subject, a design's numbers, and any further arguments
     lanes: int  # designs in a call, so that one shape serves any number of them
     differentiated: bool = False
-    optimised: bool = True
-    interpreted: bool = False  # on a CPU; XLA would take longer to load than NumPy takes to run
     spread: bool = False  # over all devices; `lanes` are then each one's designs times kernels
 
 
 ONE_PREDICTION = Query(prediction.predict, lanes=1)
-PREDICTIONS = Query(prediction.predict, lanes=2048, interpreted=True, spread=True)
+PREDICTIONS = Query(prediction.predict, lanes=2048, spread=True)
 TIME_GRADIENTS = Query(prediction.time_us, lanes=32, differentiated=True)
-KERNEL_GRADIENTS = Query(prediction.running_cycles, lanes=64, differentiated=True, optimised=False)
-EDITED_SHARE = Query(prediction.edited_share, lanes=1, interpreted=True)
+KERNEL_GRADIENTS = Query(prediction.running_cycles, lanes=64, differentiated=True)
+EDITED_SHARE = Query(prediction.edited_share, lanes=1)
 
 
 class OwnSubjects:
@@ -108,7 +106,7 @@ def _compiled(query: Query, keys: tuple[str, ...], is_own: bool, devices: int) -
         return jax.vmap(function, (0 if is_own else None, 1, None))(subject, numbers, arguments)
 
     name = repr((query.function.__name__, query[1:], keys, is_own))
-    if query.interpreted and devices == 1 and prefers_native():
+    if devices == 1 and prefers_native():
         return Interpreted(name, batched, "scaler")
     specs = (SHARED, PartitionSpec(None, *SPLIT), SHARED) if devices > 1 else None
-    return Cached(name, batched, "scaler", optimised=query.optimised, specs=specs)
+    return Cached(name, batched, "scaler", specs=specs)

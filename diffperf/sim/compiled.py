@@ -47,9 +47,10 @@ def _with_floats(tree: Any, floats: list[Array]) -> Any:
 
 
 def _begin(
-    shape: Shape, design: Design, launch: Launch, residue: Residue, program: Program
+    shape: Shape, in_turns: bool, design: Design, launch: Launch, residue: Residue, program: Program
 ) -> Carried:
-    run = chunk.begin(loop.init(bind(shape, design[0], launch, program), residue))
+    setup = bind(shape, design[0], launch, program)
+    run = chunk.begin(setup, loop.init(setup, residue), in_turns)
     return run, None if design[1] is None else list(map(jnp.zeros_like, _floats(run)))
 
 
@@ -73,18 +74,30 @@ def _run_chunk(
     return (run, slopes[0]), (report, _with_floats(report, slopes[1]))
 
 
-def loop_for(shape: Shape, lanes: int, chunk_rounds: int | None = None) -> Loop:
+def prefers_turns() -> bool:
+    return jax.default_backend() != "cpu"
+
+
+def loop_for(
+    shape: Shape, lanes: int, chunk_rounds: int | None = None, in_turns: bool | None = None
+) -> Loop:
     native = lanes == 1 and prefers_native()
     usual = NATIVE_CHUNK_ROUNDS if native else XLA_CHUNK_ROUNDS
-    return _loop(shape, lanes, chunk_rounds or usual, native)
+    return _loop(
+        shape,
+        lanes,
+        chunk_rounds or usual,
+        native,
+        prefers_turns() if in_turns is None else in_turns,
+    )
 
 
 @functools.cache
-def _loop(shape: Shape, lanes: int, chunk_rounds: int, native: bool) -> Loop:
+def _loop(shape: Shape, lanes: int, chunk_rounds: int, native: bool, in_turns: bool) -> Loop:
     devices = jax.local_device_count()
     sharded = devices > 1 and lanes % devices == 0
     cold: Callable[..., Any] = functools.partial(loop.cold_residue, shape)
-    begin: Callable[..., Any] = functools.partial(_begin, shape)
+    begin: Callable[..., Any] = functools.partial(_begin, shape, in_turns)
     run: Callable[..., Any] = functools.partial(_run_chunk, shape, chunk_rounds)
     if lanes > 1:
         cold = jax.vmap(cold, axis_size=lanes // devices if sharded else lanes)
@@ -93,7 +106,7 @@ def _loop(shape: Shape, lanes: int, chunk_rounds: int, native: bool) -> Loop:
     remedy = f"See whether {policies} can do without." if policies else "Please report this."
 
     def cached(name: str, function: Any, donated: tuple[int, ...], *specs: Any) -> Cached:
-        name = f"{name} {shape} x {lanes}"
+        name = f"{name} {shape} x {lanes}, {in_turns=}"
         if native:
             return Native(name, function, "sim", donated, remedy)
         return Cached(name, function, "sim", donated, specs=specs if sharded else None)

@@ -37,6 +37,7 @@ class Plan:
 
     lanes: int | None = None  # designs in a batch; by default one for each CPU device, else many
     chunk_rounds: int | None = None  # between returns to the host
+    in_turns: bool | None = None  # see `control.Turn`; by default on an accelerator
     spare_sms: int = 0  # padding beyond the usual
     spare_rows: int = 0
     spare_sets: int = 0  # of L2; only for kernels that know what it holds
@@ -73,7 +74,7 @@ def run_designs(
                 l2_sets=shape.l2_sets + plan.spare_sets,
             )
             lanes = plan.lanes or _lanes(shape, len(own), keys is not None)
-            loop = loop_for(shape, lanes, plan.chunk_rounds)
+            loop = loop_for(shape, lanes, plan.chunk_rounds, plan.in_turns)
             for group in _groups(own, lanes):
                 batches = [
                     Batch(shape, loop, lanes, [gpus[i] for i in x], keys and [keys[i] for i in x])

@@ -217,7 +217,7 @@ def test_a_shorter_trace_leaves_no_kernel_buffer_or_result_of_the_earlier(has_le
     if not has_ledger:
         Path("o", LEDGER_FILE).unlink()
     diffperf.trace_cuda(description(1), "o")
-    assert files_in("o").keys() == {"kernelslist.g", "kernel-1.traceg.xz"}
+    assert files_in("o").keys() == {"kernelslist.g", "kernel-1.traceg.xz", "kernel-sources.json"}
 
 
 def test_a_trace_in_a_jobs_folder_outlives_the_jobs_result():
@@ -289,8 +289,8 @@ def other_files():
         (RELEASED / "trace", traces, "diffperf simulate"),
         (RELEASED / "trace/kernelslist.g", traces, "diffperf simulate"),
         (RELEASED / "trace/kernel-1.traceg.xz", traces, "diffperf simulate"),
-        (RELEASED / "tile.yaml", "trace measure", "diffperf trace"),
-        (RELEASED / "tile.cu", "run trace measure", "diffperf trace"),
+        (RELEASED / "tile.yaml", "variants trace measure", "diffperf trace"),
+        (RELEASED / "tile.cu", "run remedy variants trace measure", "diffperf trace"),
         (RELEASED / "simulate", "compare", "diffperf compare"),
         (RELEASED / "simulate/result.json", "compare", "diffperf compare"),
         (RELEASED / "part0", "merge", "diffperf merge"),

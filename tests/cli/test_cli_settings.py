@@ -170,7 +170,7 @@ def test_grids_come_from_config_folders_too(jobs):
         ("simulate figures=gif", "svg or pdf, not gif"),
         ("simulate figures=pdf report=false", "which report=false skips"),
         ("trace figures=pdf", "neither an option of trace"),
-        ("compare file", "two result folders"),
+        ("compare file", "two or more result folders"),
         ("compare none file", "none does not exist"),
         ("counters", "one file"),
         ("counters file", "file is empty"),

@@ -19,6 +19,8 @@ FUNCTIONS = {
     "reductions": lambda x, n: (x.sum(0), x.max(1), x.argmax(0), x @ x.T),
     "gathers": lambda x, n: (x[n], x[n, n // 2], jax.vmap(lambda row, at: row[at])(x, n)),
     "scatters": lambda x, n: (x.at[n].add(x), jax.vmap(lambda row, at: row.at[at].add(1))(x, n)),
+    "slices": lambda x, n: (x[n[0]], jax.lax.dynamic_slice(x, n[3:5], (2, 3))),
+    "gradients": lambda x, n: [jax.grad(lambda x: (jax.lax.lgamma(x[1::2]) * x[n[:3]]).sum())(x)],
 }
 
 

@@ -170,7 +170,7 @@ def variants(value):
     """`value` with each of its parts changed in turn."""
     if isinstance(value, np.ndarray):
         changed = value.copy()
-        changed.flat[-1] = "X" if value.dtype.kind == "U" else value.flat[-1] ^ 1
+        changed.flat[-1] = "X" if value.dtype.kind == "U" else int(value.flat[-1]) ^ 1
         yield changed
     elif isinstance(value, tuple):
         for at, each in enumerate(value):

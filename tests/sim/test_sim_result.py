@@ -41,6 +41,7 @@ def test_the_keys_of_the_file(example_result, tmp_path):
         "kernels",
         "extrapolated",
         "rough",
+        "sources",
     }
     assert (fields["format_version"], fields["verb"]) == (1, "simulate")
     assert fields["time_us"] == pytest.approx(fields["cycles"] / 1725)

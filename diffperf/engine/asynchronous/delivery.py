@@ -1,5 +1,7 @@
 """The stage in which signals reach their barriers. In each step an SM takes at most one."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -17,20 +19,29 @@ from diffperf.engine.asynchronous.mbarriers import (
     row_of,
     signal_at,
 )
-from diffperf.engine.control import Due, while_due
+from diffperf.engine.control import Due, Pace
 from diffperf.engine.program import Setup
 from diffperf.engine.state import State
 from diffperf.trace.kernel import Action, Signal
 
+_TURN_STEPS = 2
 
-def deliver_signals(setup: Setup, state: State) -> State:
+
+def deliver_signals(setup: Setup, state: State, pace: Pace) -> State:
     if state.mbarriers is None:
         return state
-    own = while_due(
+    own = pace.while_due(
         lambda each: Due(each.queue.first_cycle),
         lambda each, plan, due: _step(setup, each, plan.cycle, due),
         state.mbarriers,
+        _TURN_STEPS,
     )
+    return pace.once(partial(_delivered, setup), state._replace(mbarriers=own))
+
+
+def _delivered(setup: Setup, state: State) -> State:
+    own = state.mbarriers
+    assert own is not None
     state = state._replace(mbarriers=own._replace(due=jnp.full_like(own.due, NEVER)))
     reach = horizons.slowest_cycle(setup, state) + setup.machine["cluster.hop_cycles"]
     # An SM whose misses are stuck looks slow, and only the others' progress lets the uncore go on.

@@ -7,7 +7,7 @@ from jaxtyping import Bool
 from diffperf.engine import horizons
 from diffperf.engine.arrays import NEVER, earliest, once, take
 from diffperf.engine.buffers import packets, tags
-from diffperf.engine.control import ANY_TIME, Due, while_due
+from diffperf.engine.control import ANY_TIME, Due, Pace
 from diffperf.engine.l1 import accesses, cache, completions, residency
 from diffperf.engine.l1.completions import Completions, Record
 from diffperf.engine.l1.prefetch import prefetch
@@ -18,17 +18,19 @@ from diffperf.trace.kernel import Kind
 
 # For each SM that could issue instead, this many must wait for the stage to take another step.
 _QUORUM = 0.5
+_TURN_STEPS = 4
 
 
-def look_up_lines(setup: Setup, state: State) -> State:
+def look_up_lines(setup: Setup, state: State, pace: Pace) -> State:
     def plan(state: State) -> Due:
         able = state.completions.has_room & state.l1.misses.has_room & ~state.l1.blocked
         return Due(jnp.where(able, cache.next_lookup_cycle(setup, state), NEVER))
 
-    return while_due(
+    return pace.while_due(
         plan,
         lambda state, _, due: _step(setup, state, due),
         state,
+        _TURN_STEPS,
         earliest(horizons.reply_cycle(setup, state), ANY_TIME),
         _QUORUM * horizons.issuing_sms(setup, state, horizons.own_cycle(setup, state)),
     )

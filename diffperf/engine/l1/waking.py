@@ -7,7 +7,7 @@ from jaxtyping import Bool
 from diffperf.engine.accounts import detail
 from diffperf.engine.arrays import is_any, latest, put
 from diffperf.engine.asynchronous import mbarriers
-from diffperf.engine.control import Due, while_due
+from diffperf.engine.control import Due, Pace
 from diffperf.engine.l1 import completions
 from diffperf.engine.l1.completions import Record
 from diffperf.engine.program import OpInfo, Setup
@@ -16,12 +16,15 @@ from diffperf.engine.sm.warps import Level, Warps, Write, look_ahead, raise_coun
 from diffperf.engine.state import State
 from diffperf.trace.kernel import Kind
 
+_TURN_STEPS = 6
 
-def wake_warps(setup: Setup, state: State) -> State:
-    return while_due(
+
+def wake_warps(setup: Setup, state: State, pace: Pace) -> State:
+    return pace.while_due(
         lambda state: Due(state.completions.done.first_cycle),
         lambda state, _, due: _step(setup, state, due),
         state,
+        _TURN_STEPS,
     )
 
 

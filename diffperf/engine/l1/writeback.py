@@ -10,7 +10,7 @@ from diffperf.engine.arrays import NEVER, latest, once, put, take
 from diffperf.engine.buffers import packets, tags
 from diffperf.engine.buffers.queues import Fifo
 from diffperf.engine.component import Component
-from diffperf.engine.control import Due, while_due
+from diffperf.engine.control import Due, Pace
 from diffperf.engine.fields import choice
 from diffperf.engine.l1 import completions
 from diffperf.engine.l1.cache import L1
@@ -21,6 +21,7 @@ from diffperf.engine.sm.warps import Level
 if TYPE_CHECKING:
     from diffperf.engine.state import State
 
+_TURN_STEPS = 12
 
 FIELDS = {
     "sm.exit_waits_for_stores": choice(bool, "A warp keeps its slot until L2 has acknowledged its stores", default=True),  # noqa: E501
@@ -59,12 +60,13 @@ def _next_event(_: Setup, state: "State") -> Float[Array, " sms"]:
     return next_reply_cycle(state.crossbars.replies.outputs, state.port)
 
 
-def write_back(setup: Setup, state: "State") -> "State":
+def write_back(setup: Setup, state: "State", pace: Pace) -> "State":
     link = state.crossbars.replies
-    replies, port, l1, table = while_due(
+    replies, port, l1, table = pace.while_due(
         _plan,
         lambda each, plan, due: _step(setup, each, plan.cycle, due),
         _Receiver(link.outputs, state.port, state.l1, state.completions),
+        _TURN_STEPS,
     )
     crossbars = state.crossbars._replace(replies=link._replace(outputs=replies))
     return state._replace(crossbars=crossbars, port=port, l1=l1, completions=table)

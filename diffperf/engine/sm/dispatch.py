@@ -1,6 +1,5 @@
 """The dispatcher's stages: hand out blocks, and find where the next can go."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool
@@ -9,7 +8,7 @@ from diffperf.engine import horizons
 from diffperf.engine.accounts import charging
 from diffperf.engine.arrays import NEVER, earliest
 from diffperf.engine.asynchronous import clusters, mbarriers
-from diffperf.engine.control import in_any_design, only_if
+from diffperf.engine.control import Due, Pace
 from diffperf.engine.l1.cache import next_lookup_cycle
 from diffperf.engine.program import Setup
 from diffperf.engine.sm import blocks, schedulers
@@ -18,31 +17,30 @@ from diffperf.engine.state import State
 _SKEW_CYCLES = 40  # SMs take blocks in the order of their times, give or take this much
 
 
-def dispatch_blocks(setup: Setup, state: State) -> State:
+def dispatch_blocks(setup: Setup, state: State, pace: Pace) -> State:
     """Hand out blocks to the SMs that have reached a vacancy and are not ahead of the others."""
 
-    def plan(state: State) -> tuple[State, Bool[Array, " sms"]]:
+    def plan(state: State) -> Due:
         vacancy, own = state.blocks.vacancy, horizons.own_cycle(setup, state)
         reached = (vacancy <= earliest(own, next_lookup_cycle(setup, state))) & (vacancy < NEVER)
         others = earliest(
             horizons.request_cycle(setup, state, own), horizons.reply_cycle(setup, state)
         )
         asking = reached & (vacancy <= others.min() + _SKEW_CYCLES)
-        return state, clusters.over_cluster(setup, jnp.logical_and, asking)
+        return Due(jnp.where(clusters.over_cluster(setup, jnp.logical_and, asking), vacancy, NEVER))
 
-    return jax.lax.while_loop(
-        lambda carry: in_any_design(carry[1].any()),
-        lambda carry: plan(_dispatch(setup, *carry)),
-        plan(state),
-    )[0]
+    return pace.while_due(plan, lambda state, _, due: _dispatch(setup, state, due), state, 1)
 
 
 def _dispatch(setup: Setup, state: State, asking: Bool[Array, " sms"]) -> State:
     state = charging.idle_until(state, jnp.where(asking, state.blocks.vacancy, 0))
     placed, warps, arrival = blocks.dispatch(setup, state.blocks, state.warps, asking)
     placed = blocks.count_vacancy(placed, state.warps, arrival.cycle, arrival.rows != 0)
+    found = blocks.find_vacancies(setup, placed, warps)
+    # Or a step that hands out nothing would replace the bounds that issues have set since.
+    vacancy = jnp.where(asking.any(), found.vacancy, placed.vacancy)
     return state._replace(
-        blocks=blocks.find_vacancies(setup, placed, warps),
+        blocks=found._replace(vacancy=vacancy),
         warps=warps,
         schedulers=schedulers.admit(state.schedulers, arrival.warps, arrival.rows, arrival.block),
         mbarriers=mbarriers.admit(setup, state.mbarriers, state.blocks.vacant_place, asking),
@@ -50,10 +48,10 @@ def _dispatch(setup: Setup, state: State, asking: Bool[Array, " sms"]) -> State:
     )
 
 
-def find_vacancies(setup: Setup, state: State) -> State:
-    found = only_if(
-        state.blocks.dispatched < setup.launch.blocks,
+def find_vacancies(setup: Setup, state: State, pace: Pace) -> State:
+    found = pace.once(
         lambda before: blocks.find_vacancies(setup, before, state.warps),
         state.blocks,
+        state.blocks.dispatched < setup.launch.blocks,
     )
     return state._replace(blocks=found)

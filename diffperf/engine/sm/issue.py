@@ -1,6 +1,7 @@
 """The issue stage. In each step every sub-core, at its own clock, issues its next instruction."""
 
-import jax
+from functools import partial
+
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Int
@@ -9,6 +10,7 @@ from diffperf.engine import horizons
 from diffperf.engine.accounts.charging import charge_issue
 from diffperf.engine.arrays import NEVER, is_any, latest, once, take
 from diffperf.engine.asynchronous import products
+from diffperf.engine.control import Pace
 from diffperf.engine.l1 import accesses, backpressure
 from diffperf.engine.program import OpInfo, Setup
 from diffperf.engine.sm import blocks, control_bits, pipeline, schedulers
@@ -33,12 +35,13 @@ ISSUE_STEPS = 4  # in a round
 _READ_CYCLES = 6  # from entering a unit until its sources may be overwritten
 
 
-def issue_instructions(setup: Setup, state: State) -> State:
-    return jax.lax.scan(lambda each, _: (_step(setup, each), None), state, length=ISSUE_STEPS)[0]
+def issue_instructions(setup: Setup, state: State, pace: Pace) -> State:
+    return pace.repeat(partial(_step, setup), state, ISSUE_STEPS)
 
 
-def _step(setup: Setup, state: State) -> State:
-    chosen, issue = schedulers.choose(setup, state, horizons.issue_cycle(setup, state))
+def _step(setup: Setup, state: State, is_wanted: Array | bool) -> State:
+    horizon = jnp.where(is_wanted, horizons.issue_cycle(setup, state), -NEVER)
+    chosen, issue = schedulers.choose(setup, state, horizon)
     before = state.warps.cursors.of(issue.slot)
     info = setup.code.info_of(before.op)
     pushback = backpressure.pushback(state.l1.stages, state.accesses)

@@ -20,7 +20,7 @@ from diffperf.engine.uncore.l2_sets import Contents
 from diffperf.gpu import flatten
 from diffperf.gpu.checks import is_consistent, is_within_bounds
 from diffperf.gpu.description import find_field
-from diffperf.sim.compiled import XLA_CHUNK_ROUNDS
+from diffperf.sim.compiled import XLA_CHUNK_ROUNDS, prefers_turns
 from diffperf.sim.copies import (
     Incoming,
     copied_lines,
@@ -97,7 +97,10 @@ def _run(
         breached = jnp.array([False, *report.breaches.values()]).any()
         return run, carry[1] + totals_of(jnp, report), report.complete & ~breached, report.stopped
 
-    start = chunk.begin(loop.init(setup, residue)), jnp.zeros(len(TOTALS), jnp.float32)
+    start = (
+        chunk.begin(setup, loop.init(setup, residue), prefers_turns()),
+        jnp.zeros(len(TOTALS), jnp.float32),
+    )
     run, totals, finished, _ = jax.lax.while_loop(
         lambda carry: in_any_design(~carry[3]),
         advance,

@@ -69,4 +69,4 @@ def _linearise(
     return jax.vmap(along, out_axes=(None, 0))(by_field, by_slope)
 
 
-_linearised = Cached("slopes of the outputs", _linearise, "sim", optimised=False)
+_linearised = Cached("slopes of the outputs", _linearise, "sim")

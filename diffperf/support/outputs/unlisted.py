@@ -122,6 +122,7 @@ def _trace(folder: Path) -> Iterator[str]:
     if not all(map(headers.get, kernels)):
         return
     yield "kernelslist.g"
+    yield from _opening(folder, {"kernel-sources.json": rb'\{"format_version": 1, "kernels": \{'})
     for name, header in headers.items():
         if (number := re.search(r"-kernel id = (\d+)", header)) and name.startswith(
             f"kernel-{number[1]}."
