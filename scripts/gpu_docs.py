@@ -31,9 +31,7 @@ def table() -> str:
     rows = [["Key", "Kind", "Values", "`rtx3070`", "Meaning", "Accel-Sim"], ["---"] * 6]
     for key, value in flatten(load_gpu("rtx3070")).items():
         field = FIELDS[key]
-        option = (
-            f"`{field.accelsim}`" if field.accelsim else f"always {shown(field.accelsim_default)}"
-        )
+        option = f"`{field.accelsim}`" if field.accelsim else f"always {shown(field.default)}"
         rows.append([f"`{key}`", field.kind, allowed(field), shown(value), field.meaning, option])
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 

@@ -25,7 +25,6 @@ class Field:
     allowed: tuple[Any, ...] = ()  # if not empty, the only values
     # For a file that omits the field. Where Accel-Sim has no option, it is how that behaves.
     default: Any = None
-    in_accelsim: Any = None  # in its place, for a behaviour that older files were simulated without
     # The Accel-Sim option; `name[2]` is its third part, and `name[CL]` the part `CL=...`.
     accelsim: str = ""
     accelsim_scale: int = 1  # Accel-Sim's units per unit of ours
@@ -35,10 +34,6 @@ class Field:
     places_lines: bool = False  # the host works out from it where each line lives
     traced_up_to: float | None = None  # what a shape allows for, if a size's value is not known
     interface: "Interface | None" = None  # of the policies that users can give in place of a name
-
-    @property
-    def accelsim_default(self) -> Any:
-        return self.default if self.in_accelsim is None else self.in_accelsim
 
     @property
     def is_step(self) -> bool:

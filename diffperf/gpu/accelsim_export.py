@@ -75,7 +75,7 @@ def _expressible(wanted: dict[str, Any]) -> dict[str, Any]:
         values["sm.scheduler"] = "gto"
     for key, field in FIELDS.items():
         if not field.accelsim:
-            values[key] = field.accelsim_default
+            values[key] = field.default
         elif field.kind == "continuous" and not key.startswith("clock."):
             scale = field.accelsim_scale
             values[key] = max(round(wanted[key] * scale), math.ceil(field.low * scale)) / scale

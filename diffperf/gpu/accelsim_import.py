@@ -26,7 +26,7 @@ from diffperf.trace.kernel import SECTOR_BYTES
 
 _OPTION = re.compile(r'-(\S+)\s+("[^"]*"|(?!-[A-Za-z])[^\s"]+)|(\S+)')
 _LOCATIONS = {key: split_location(f.accelsim) for key, f in FIELDS.items() if f.accelsim}
-_FIXED = {key: field.accelsim_default for key, field in FIELDS.items() if field.default is not None}
+_FIXED = {key: field.default for key, field in FIELDS.items() if field.default is not None}
 _READ = {name for name, _ in _LOCATIONS.values()} | DEFAULTS.keys()
 _DRAM_ORDER = "nbk:CCD:RRD:RCD:RAS:RP:RC:CL:WL:CDLR:WR:nbkgrp:CCDL:RTPL"
 _USUAL_CARVEOUTS_KIB = (0, 8, 16, 32, 64, 100, 132, 164, 196)

@@ -51,7 +51,7 @@ def test_the_keys_of_the_file(example_result, tmp_path):
         assert set(kernel) == ACCOUNT | {
             *("grid", "block", "occupancy", "instructions", "lines", "sampled_blocks"),
             *("sample_doubts", "sample_error", "counters", "rates", "utilisation", "bound_by"),
-            *("busiest_slice_share", "slice_blocked_cycles", "far_l2_share", "over_time"),
+            *("busiest_slice_share", "slice_blocked_cycles", "far_l2_share", "over_time", "source"),
         }
         assert tuple(kernel["stack"]) == tuple(kernel["gsi"]["stack"]) == PARTS
 
