@@ -29,11 +29,15 @@ class Field:
     accelsim: str = ""
     accelsim_scale: int = 1  # Accel-Sim's units per unit of ours
     accelsim_codes: tuple[str, ...] = ()  # Accel-Sim's spelling of each allowed value
-    # Its mechanism is compiled in only if some design departs from the default: see `Shape.on`.
+    # Its mechanism is compiled in only if some design departs from `off`: see `Shape.on`.
     switch: bool = False
     places_lines: bool = False  # the host works out from it where each line lives
     traced_up_to: float | None = None  # what a shape allows for, if a size's value is not known
     interface: "Interface | None" = None  # of the policies that users can give in place of a name
+
+    @property
+    def off(self) -> Any:
+        return False if self.type is bool else self.default
 
     @property
     def is_step(self) -> bool:

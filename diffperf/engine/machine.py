@@ -60,7 +60,7 @@ def shape_of(
     """
     needs = list(map(sizes_of, designs))
     sizes = {name: max(each[name] for each in needs) for name in needs[0]} | {"ops": ops}
-    switches = {key: field.default for key, field in FIELDS.items() if field.switch}
+    switches = {key: field.off for key, field in FIELDS.items() if field.switch}
     on = tuple(key for key, off in switches.items() if any(x[key] != off for x in designs))
     return Shape(tuple(sizes.items()), on + features, policies_of(designs[0]), detailed)
 

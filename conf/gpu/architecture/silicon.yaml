@@ -7,6 +7,7 @@ launch:
 link:
   gbytes_per_s: 31.5  # PCIe 4, with 16 lanes
 sm:
+  accelsim_arbiters: false
   registers: 65536
   register_granule: 256
   register_files: 4
@@ -68,6 +69,7 @@ l2:
   replacement: lru
   flush_between_kernels: false
 dram:
+  ends_kernel: true
   queue_entries: 256
   return_entries: 768
   hashed_banks: true

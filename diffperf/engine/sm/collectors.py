@@ -24,7 +24,7 @@ FIELDS = {
     "sm.register_banks": counted("banks", 4, 128, "Register banks per SM", "gpgpu_num_reg_banks", allowed=(4, 8, 16, 32, 64, 128), traced_up_to=128),  # noqa: E501
     "sm.register_bank_ports": counted("reads/cycle", 1, 8, "Reads that a register bank serves at once", "gpgpu_reg_file_port_throughput"),  # noqa: E501
     "sm.register_write_port": choice(bool, "Results enter a register bank through a port of their own", default=False),  # noqa: E501
-    ARBITERS: choice(bool, "As in Accel-Sim, integer instructions and branches get a collector last, and a result takes its bank in the cycle of its arrival", default=False, in_accelsim=True, switch=True),  # noqa: E501
+    ARBITERS: choice(bool, "As in Accel-Sim, integer instructions and branches get a collector last, and a result takes its bank in the cycle of its arrival", default=True, switch=True),  # noqa: E501
 }  # fmt: skip
 
 
@@ -161,5 +161,7 @@ def _beats_lost(
     ports, following = setup.machine["sm.register_bank_ports"], jnp.ceil(after_cycles)
     left = reads - ((following - after_cycles) * ports).astype(jnp.int32)
     writes >>= jnp.minimum(following, _WRITES_AHEAD_CYCLES).astype(jnp.int32)
-    first = writes & (left > 0)
-    return first + (writes >> 1 & (left + first > ports))
+    lost = jnp.zeros_like(left)
+    for cycle in range(_LONGEST_READ_CYCLES):
+        lost += writes >> cycle & (left + lost > cycle * ports)
+    return lost

@@ -38,7 +38,7 @@ FIELDS = {
     "dram.return_entries": counted("requests", 1, 4096, "Further requests that a channel can have in flight", "gpgpu_dram_return_queue_size"),  # noqa: E501
     "dram.address_map": choice(str, "Which address bits give the channel, row (R), bank (B), column (C) and burst (S)", "gpgpu_mem_addr_mapping"),  # noqa: E501
     "dram.hashed_banks": choice(bool, "A hash of the row rotates the bank, so that no stride keeps to a few banks", default=False),  # noqa: E501
-    "dram.ends_kernel": choice(bool, "A kernel lasts until the lines that L2 has evicted are written", default=True, in_accelsim=False),  # noqa: E501
+    "dram.ends_kernel": choice(bool, "A kernel lasts until the lines that L2 has evicted are written", default=False),  # noqa: E501
 }  # fmt: skip
 _COUNTERS = {"dram_activations": "Rows opened"}
 
