@@ -44,12 +44,16 @@ class SlowCodeWarning(ModelWarning):
     """A function that `native` or NumPy should have run goes through XLA."""
 
 
-def prefers_native() -> bool:
-    """Whether loops of small arrays go to `native`, as they do on a CPU unless XLA is asked for."""
+def wants_xla() -> bool:
     chosen = os.environ.get("DIFFPERF_BACKEND", "").lower()
     if chosen not in ("", "xla"):
         raise InputError(f"DIFFPERF_BACKEND is {chosen}, but must be xla or not be set")
-    return not chosen and jax.default_backend() == "cpu"
+    return bool(chosen)
+
+
+def prefers_native() -> bool:
+    """Whether all work goes to `native` and NumPy, as on a CPU unless XLA is asked for."""
+    return not wants_xla() and jax.default_backend() == "cpu"
 
 
 class Cached:

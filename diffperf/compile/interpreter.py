@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, Var
 
 from diffperf.compile.native.graph import UnsupportedError
 
@@ -66,7 +66,7 @@ def flattened(program: ClosedJaxpr) -> Steps:
         places = dict(zip((*jaxpr.constvars, *jaxpr.invars), given, strict=True))
 
         def read(x: Any) -> int:
-            return constant(x.val, x.aval.dtype) if isinstance(x, Literal) else places[x]
+            return places[x] if isinstance(x, Var) else constant(x.val, x.aval.dtype)
 
         for each in jaxpr.eqns:
             name, operands = each.primitive.name, tuple(map(read, each.invars))
@@ -153,7 +153,7 @@ def _product(a: np.ndarray, b: np.ndarray, *, dimension_numbers: Any, shape: tup
 
 def _places(
     operand: np.ndarray, indices: np.ndarray, numbers: tuple, shape: tuple
-) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+) -> tuple[tuple[np.ndarray, ...], Any]:
     """In the operand, of each element of a gather's result, and whether its slice lies within."""
     window_axes, collapsed, indexed, batched, index_batched = numbers
     axes = np.indices(shape, sparse=True)

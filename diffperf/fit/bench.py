@@ -19,8 +19,8 @@ from diffperf.scaler.compiled import KERNEL_GRADIENTS, OwnSubjects, evaluate
 from diffperf.scaler.prediction import AnchoredKernel
 from diffperf.sim.doubts import Doubts
 from diffperf.sim.figures.summary import launch_cycles
+from diffperf.sim.layout import usable_cores
 from diffperf.sim.occupancy import occupancy_of
-from diffperf.sim.run import usable_cores
 from diffperf.sim.simulate import simulate
 from diffperf.support.errors import InputError, naming
 from diffperf.trace import Trace

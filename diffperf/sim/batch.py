@@ -1,4 +1,4 @@
-"""Designs that run together under one `vmap`, a kernel at a time."""
+"""Designs that run together under one `vmap`, a kernel at a time. They may outnumber its lanes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +19,7 @@ from diffperf.sim.compiled import Carried, Loop
 from diffperf.sim.copies import copied_lines, flushes_l2, incoming_lines, overlaps, write_to_l2
 from diffperf.sim.occupancy import occupancy_of
 from diffperf.sim.resident import resident_contents
+from diffperf.sim.seats import Seats
 from diffperf.sim.sums import KernelRun, Ledger
 from diffperf.support.errors import InputError, SimulationError
 from diffperf.trace.kernel import Copy, Kernel, Residency
@@ -66,39 +67,50 @@ class Batch:
         )
         # A copy, since `begin` takes over the buffers that it is given.
         untouched = jax.tree.map(np.array, self._residue) if task.is_trial else None
-        carried = self._loop.begin(
-            self._designs, launch, self._starting_residue(task), task.program
-        )
-        carried, ledgers = self._finish(task, launch, carried)
-        self._residue = untouched if task.is_trial else residue_of(carried[0].state)
+        residue, ledgers = self._finish(task, launch, self._starting_residue(task))
+        self._residue = untouched if task.is_trial else residue
         for runs, ledger, occupancy in zip(self.runs, ledgers, occupancies, strict=True):
             runs.append(ledger.closed(task.kernel, occupancy))
 
-    def _finish(self, task: Task, launch: Launch, carried: Carried) -> tuple[Carried, list[Ledger]]:
+    def _finish(self, task: Task, launch: Launch, residue: Residue) -> tuple[Residue, list[Ledger]]:
         """Run chunks until every design's kernel is over, and add up what they report."""
-        ledgers, blocks = [Ledger() for _ in self._gpus], 0.0
-        work = task.kernel.warp_instructions * len(self._gpus) / len(task.kernel.warp_length)
+        seats, ledgers = Seats(self._lanes, len(self._gpus)), [Ledger() for _ in self._gpus]
+        blocks, work = (
+            np.zeros(len(ledgers)),
+            task.kernel.warp_instructions / len(task.kernel.warp_length),
+        )
+        seated = seats.by_lane((self._designs, launch))
+        carried = self._loop.begin(*seated, seats.by_lane(residue), task.program)
         while True:
-            carried, reports = self._loop.run_chunk(self._designs, launch, carried, task.program)
-            reports = jax.tree.map(np.asarray, reports)
-            report: Report = reports[0]
-            self._check_contracts(task.kernel, report)
-            for lane, ledger in enumerate(ledgers):
-                ledger.add(*self._lane(reports, lane))
-            before, blocks = blocks, float(report.blocks.mean())
-            task.advanced((blocks - before) * work)
-            if report.stopped.all():
-                break
-        if not (report.complete.all() and np.isfinite(report.cycles).all()):
-            lane = int(np.argmin(report.complete))
-            run = self._lane(jax.tree.map(np.asarray, carried[0]), lane)
-            if run.over and (wait := endless_wait(task.kernel, run.state)):
-                raise SimulationError(f"kernel {task.kernel.name}: {wait}.")
-            raise SimulationError(
-                f"kernel {task.kernel.name} did not finish. This is a fault in diffperf:"
-                " please report it, with the trace and the GPU."
-            )
-        return carried, ledgers
+            carried, reports = self._loop.run_chunk(*seated, carried, task.program)
+            reports, before = jax.tree.map(np.asarray, reports), blocks.sum()
+            self._check_contracts(task.kernel, reports[0])
+            self._check_ends(task.kernel, reports[0], carried)
+            for lane, design in seats.taken():
+                report, slopes = self._lane(reports, lane)
+                ledgers[design].add(report, slopes)
+                blocks[design] = report.blocks
+            task.advanced(float(blocks.sum() - before) * work)
+            stopped = np.atleast_1d(reports[0].stopped)
+            if (refills := seats.are_wanted(stopped)) or stopped.all():
+                residue = seats.stored(residue, residue_of(carried[0].state), stopped)
+                if not refills:
+                    return residue, ledgers
+                new, seated = seats.fill(stopped), seats.by_lane((self._designs, launch))
+                carried = self._loop.restart(
+                    *seated, carried, task.program, seats.by_lane(residue), new
+                )
+
+    def _check_ends(self, kernel: Kernel, report: Report, carried: Carried) -> None:
+        if not (failed := report.stopped & ~(report.complete & np.isfinite(report.cycles))).any():
+            return
+        run = self._lane(jax.tree.map(np.asarray, carried[0]), int(np.argmax(failed)))
+        if run.over and (wait := endless_wait(kernel, run.state)):
+            raise SimulationError(f"kernel {kernel.name}: {wait}.")
+        raise SimulationError(
+            f"kernel {kernel.name} did not finish. This is a fault in diffperf:"
+            " please report it, with the trace and the GPU."
+        )
 
     def _check_contracts(self, kernel: Kernel, report: Report) -> None:
         for policy in self._shape.policies:
@@ -113,7 +125,7 @@ class Batch:
         if task.kernel.l2 is not None:
             return self._recorded_residue(task, task.kernel.l2)
         first = self._residue is None
-        residue = self._residue or self._loop.cold_residue()
+        residue = self._residue or self._cold_residue()
         flushes = [flushes_l2(gpu) and not first for gpu in self._gpus]
         copied = [copied_lines(task.copies, gpu) for gpu in self._gpus]
         writes = [
@@ -128,12 +140,16 @@ class Batch:
             own = self._lane(residue, lane)
             if flushes[lane]:
                 for name in own if gpu.l2.empty_at_launch else ["l2"]:
-                    jax.tree.map(np.copyto, own[name], self._lane(cold, lane)[name])
+                    jax.tree.map(np.copyto, own[name], self._lane(cold, 0)[name])
             if writes[lane]:
                 incoming = incoming_lines(copied[lane], task.known_lines, gpu, self._shape.l2_ways)
                 contents = write_to_l2(np, own["l2"], incoming, gpu.l2.slice_kib)
                 jax.tree.map(np.copyto, own["l2"], contents)
         return residue
+
+    def _cold_residue(self) -> Residue:
+        cold, rows = self._loop.cold_residue(), np.zeros(len(self._gpus), int)
+        return jax.tree.map(lambda leaf: leaf[rows], cold) if len(rows) > self._lanes else cold
 
     def _recorded_residue(self, task: Task, l2: Residency) -> Residue:
         cold = self._lane(jax.tree.map(np.asarray, self._loop.cold_residue()), 0)

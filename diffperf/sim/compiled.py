@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from diffperf.compile.executables import Cached, Native, prefers_native
+from diffperf.compile.executables import Cached, Native, wants_xla
 from diffperf.compile.sharding import SHARED, SPLIT
 from diffperf.engine import chunk, loop
 from diffperf.engine.chunk import Report, Run
@@ -34,6 +34,7 @@ class Loop(NamedTuple):
     cold_residue: Cached
     begin: Cached
     run_chunk: Cached
+    restart: Cached  # `begin`, for some lanes only
     sharded: bool  # the lanes are split evenly among the local devices
 
 
@@ -52,6 +53,19 @@ def _begin(
     setup = bind(shape, design[0], launch, program)
     run = chunk.begin(setup, loop.init(setup, residue), in_turns)
     return run, None if design[1] is None else list(map(jnp.zeros_like, _floats(run)))
+
+
+def _restart(
+    begin: Callable[..., Carried],
+    design: Design,
+    launch: Launch,
+    carried: Carried,
+    program: Program,
+    residue: Residue,
+    is_new: Array,
+) -> Carried:
+    fresh = begin(design, launch, residue, program)
+    return jax.tree.map(functools.partial(jnp.where, is_new), fresh, carried)
 
 
 def _run_chunk(
@@ -81,15 +95,10 @@ def prefers_turns() -> bool:
 def loop_for(
     shape: Shape, lanes: int, chunk_rounds: int | None = None, in_turns: bool | None = None
 ) -> Loop:
-    native = lanes == 1 and prefers_native()
+    native = lanes == 1 and not wants_xla()
     usual = NATIVE_CHUNK_ROUNDS if native else XLA_CHUNK_ROUNDS
-    return _loop(
-        shape,
-        lanes,
-        chunk_rounds or usual,
-        native,
-        prefers_turns() if in_turns is None else in_turns,
-    )
+    in_turns = prefers_turns() and not native if in_turns is None else in_turns
+    return _loop(shape, lanes, chunk_rounds or usual, native, in_turns)
 
 
 @functools.cache
@@ -99,6 +108,7 @@ def _loop(shape: Shape, lanes: int, chunk_rounds: int, native: bool, in_turns: b
     cold: Callable[..., Any] = functools.partial(loop.cold_residue, shape)
     begin: Callable[..., Any] = functools.partial(_begin, shape, in_turns)
     run: Callable[..., Any] = functools.partial(_run_chunk, shape, chunk_rounds)
+    restart = jax.vmap(functools.partial(_restart, begin), in_axes=(0, 0, 0, None, 0, 0))
     if lanes > 1:
         cold = jax.vmap(cold, axis_size=lanes // devices if sharded else lanes)
         begin, run = (jax.vmap(each, in_axes=(0, 0, 0, None)) for each in (begin, run))
@@ -115,5 +125,6 @@ def _loop(shape: Shape, lanes: int, chunk_rounds: int, native: bool, in_turns: b
         cached("cold", cold, ()),
         cached("begin", begin, (2,), SPLIT, SPLIT, SPLIT, SHARED),
         cached(f"run {chunk_rounds}", run, (2,), SPLIT, SPLIT, SPLIT, SHARED),
+        cached("restart", restart, (2,), SPLIT, SPLIT, SPLIT, SHARED, SPLIT, SPLIT),
         sharded,
     )

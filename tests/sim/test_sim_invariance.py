@@ -8,7 +8,8 @@ from tiny_kernels import ODD_DESIGNS, chase, design, op, random_trace, run, trac
 
 import diffperf
 from diffperf.sim.figures.summary import kernel_result
-from diffperf.sim.run import Plan, run_designs
+from diffperf.sim.layout import Plan
+from diffperf.sim.run import run_designs
 
 DESIGNS = [design(changes) for changes in ODD_DESIGNS.values()]
 
@@ -34,8 +35,14 @@ def workload(request):
 
 @pytest.mark.parametrize(
     "plan",
-    [Plan(), Plan(chunk_rounds=3), Plan(lanes=4), Plan(spare_sms=16, spare_rows=4)],
-    ids=["again", "short chunks", "batched", "padded"],
+    [
+        Plan(),
+        Plan(chunk_rounds=3),
+        Plan(in_turns=True, chunk_rounds=3),
+        Plan(lanes=3),
+        Plan(spare_sms=16, spare_rows=4),
+    ],
+    ids=["again", "short chunks", "in turns", "batched, with designs that wait", "padded"],
 )
 def test_the_plan_changes_nothing(workload, plan):
     expected, found = results(workload, Plan()), results(workload, plan)
