@@ -4,13 +4,21 @@ BIN := $(VENV)/bin
 FOR_DEMO := $(VENV)/.installed-demo
 FOR_TESTS := $(VENV)/.installed-tests
 
-.PHONY: demo test lint docs
+.PHONY: demo test quick lint docs
 
 demo: $(FOR_DEMO)
 	$(BIN)/diffperf simulate
 
 test: $(FOR_TESTS)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The tests that need at most one compilation of the simulator.
+QUICK := tests/gpu tests/isa tests/ncu tests/results tests/support tests/trace \
+	$(wildcard tests/diagnose/test_counters*.py tests/diagnose/test_timeline*.py) \
+	$(addprefix tests/sim/test_sim_,blocks.py distances.py memory.py result.py synchronisation.py)
+
+quick: $(FOR_TESTS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(QUICK)
 
 lint: $(FOR_TESTS)
 	$(BIN)/ruff check .

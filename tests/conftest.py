@@ -1,7 +1,16 @@
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+
+# XLA's optimiser takes minutes over the loop and the scaler, which then run for moments. The
+# environment carries this to the processes that tests start.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+if version("jaxlib").startswith("0.10."):  # a flag that XLA does not know is fatal
+    os.environ["XLA_FLAGS"] = (
+        f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_use_fusion_emitters=false"
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)
