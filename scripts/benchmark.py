@@ -1,7 +1,8 @@
 """Time diffperf by phase, by batch size and on a long trace, and measure its error.
 
-Every figure is of a whole `diffperf` process with report=false, on JAX's default devices. Seconds
-are CPU time on a CPU and wall time on an accelerator. For one core, start it under `taskset -c 0`.
+Every figure is of a whole `diffperf` process on JAX's default devices, with report=false but in
+`start`. Seconds are CPU time on a CPU and wall time on an accelerator. For one core, start it under
+`taskset -c 0`.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from benchmarking.processes import PHASES, Run, Runner, read_rows  # noqa: E402
 
 from diffperf.support.resources import example_trace  # noqa: E402
 
-SECTIONS = ("phases", "batch", "scaler", "error", "long")
+SECTIONS = ("start", "phases", "batch", "scaler", "error", "long")
 FULL = {"designs": [1, 8, 64, 256], "scaled": [1000, 1_000_000], "long": 50_000_000}
 QUICK = {"designs": [1, 8, 64], "scaled": [1000, 100_000], "long": 5_000_000}
 # Fields that leave the compiled loop's shape alone.
@@ -57,6 +58,16 @@ class Benchmark:
                 "Peak (MiB)": f"{usage.peak_mib:,.0f}",
                 "Cycles": f"{cycles:,}",
                 "diffperf's error": f"{run.result()['cycles'] / cycles - 1:+.1%}",
+            }
+
+    def start(self) -> Iterator[Row]:
+        """`simulate` of the bundled example with its report, from an empty cache and then again."""
+        for checkout in [ROOT, *self._options.beside]:
+            first, *later = self._runner.from_nothing(checkout, 4)
+            yield {
+                "Checkout": checkout.name,
+                "First run (s)": f"{first.cpu_s:.1f}",
+                "Later runs (s)": f"{statistics.median(each.cpu_s for each in later):.1f}",
             }
 
     def phases(self) -> Iterator[Row]:
@@ -166,8 +177,9 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("traces", type=existing, nargs="*", default=[example_trace()], help="default: the example")
     add("--reference", type=existing, help="a built accel-sim.out, to time on the same traces")
-    add("--config", type=existing, help="the base GPU's Accel-Sim file (default: accelsim_rtx3070)")
+    add("--config", type=existing, help="the base GPU's file (default: accelsim_rtx3070)")
     add("--corpus", type=existing, help="results.csv, traces/WORKLOAD and designs/DESIGN.config")
+    add("--beside", type=existing, nargs="+", default=[], help="other checkouts, for `start`")
     add("--only", choices=SECTIONS, nargs="+", help="the sections to run")
     add(
         "--quick", action="store_true", help="smaller sizes, and the error on the given traces only"

@@ -1,5 +1,6 @@
 """Whole processes, timed: diffperf's and the reference simulator's. Unix only."""
 
+import compileall
 import csv
 import gzip
 import json
@@ -98,6 +99,15 @@ class Runner:
         known = set(self._compiled.iterdir())
         run = self.once(verb, trace, *options)
         return run if set(self._compiled.iterdir()) == known else self.once(verb, trace, *options)
+
+    def from_nothing(self, checkout: Path, runs: int) -> list[Usage]:
+        """Of a checkout's plain `simulate`. Its Python files are compiled first, as pip does."""
+        compileall.compile_dir(checkout / "diffperf", quiet=1)
+        folder, main = self.folder(), "from diffperf.cli.main import main; exit(main())"
+        places = {"DIFFPERF_CACHE": str(folder / "cache"), "PYTHONPATH": str(checkout)}
+        return [
+            _timed([sys.executable, "-c", main, "simulate"], folder, **places) for _ in range(runs)
+        ]
 
     def reference(self, program: Path, trace: Path) -> tuple[Usage, int]:
         """The reference simulator's usage, and its cycles. It reads a gzip copy of the trace."""
