@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 import pytest
+from jax.extend.core import jaxprs_in_params
 from tiny_kernels import design, op, trace, warp
 
 import diffperf
@@ -20,7 +21,7 @@ MIB = 1 << 20
 def primitives(jaxpr):
     for each in jaxpr.eqns:
         yield each.primitive.name
-        for inner in jax.core.jaxprs_in_params(each.params):
+        for inner in jaxprs_in_params(each.params):
             yield from primitives(inner)
 
 
@@ -72,3 +73,10 @@ def test_a_finished_lane_takes_the_next_design():
     assert seats.fill(~idle).tolist() == [True, False, False, False]
     assert seats.by_lane(10 * np.arange(7)).tolist() == [60, 40, 20, 50]
     assert not seats.are_wanted(idle)
+
+
+def test_the_size_of_a_state_is_known_before_it_is_made():
+    setup = diffperf.setup_for(trace(warp([])), design())
+    leaves = jax.tree.leaves(jax.eval_shape(init, setup))
+    expected_bytes = sum(np.zeros(each.shape, each.dtype).nbytes for each in leaves)
+    assert 10 * MIB < layout.state_bytes(setup.shape, setup.program) == expected_bytes < 21 * MIB
