@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 from diffperf.engine.arrays import NEVER, earliest
 from diffperf.engine.l1 import cache, writeback
 from diffperf.engine.program import Setup
-from diffperf.engine.sm import schedulers
+from diffperf.engine.sm import blocks, schedulers
 from diffperf.engine.state import COMPONENTS, State
 from diffperf.engine.uncore import crossbars
 
@@ -33,7 +33,8 @@ def issuing_sms(setup: Setup, state: State, own: Float[Array, " sms"]) -> Int[Ar
 def own_cycle(setup: Setup, state: State) -> Float[Array, " sms"]:
     """The next issue, dispatch or signal, unless an answer from memory brings one forward."""
     signals = [state.mbarriers.due] if state.mbarriers else []
-    return earliest(schedulers.first_issue_cycle(setup, state), state.blocks.vacancy, *signals)
+    start = blocks.next_start(setup, state.blocks)
+    return earliest(schedulers.first_issue_cycle(setup, state), start, *signals)
 
 
 def request_cycle(setup: Setup, state: State, own: Float[Array, " sms"]) -> Float[Array, " sms"]:

@@ -183,6 +183,17 @@ def find_vacancies(setup: Setup, blocks: Blocks, warps: Warps) -> Blocks:
     )
 
 
+def _turnover_cycles(setup: Setup, block: Int[Array, "..."]) -> Float[Array, "..."]:
+    """Only a block that replaces another pays for it."""
+    replaces = block >= clusters.usable_sms(setup) * setup.launch.resident_blocks
+    return jnp.where(replaces, setup.machine["launch.block_turnover_cycles"], 0)
+
+
+def next_start(setup: Setup, blocks: Blocks) -> Float[Array, " sms"]:
+    """No block starts before this, so an SM need not know its next one any sooner."""
+    return blocks.vacancy + _turnover_cycles(setup, blocks.dispatched)
+
+
 class Arrival(NamedTuple):
     """The blocks that one dispatch hands out, at most one to each SM."""
 
@@ -213,13 +224,10 @@ def dispatch(
     position, end, request, op = columns(take(program.warps, warp))
     new = placed & (position < end)
 
-    # Only a block that replaces another pays for the turnover.
-    replaces = block >= clusters.usable_sms(setup) * setup.launch.resident_blocks
     turn_cycles = setup.machine["launch.dispatch_cycles"]
     first_turn = latest(blocks.next_turn, jnp.where(served, vacancy, NEVER).min())
     turn = jnp.where(turn_cycles > 0, first_turn + (block - blocks.dispatched) * turn_cycles, 0)
-    cycle = latest(vacancy, turn)
-    cycle += jnp.where(replaces, setup.machine["launch.block_turnover_cycles"], 0)
+    cycle = latest(vacancy, turn) + _turnover_cycles(setup, block)
     kind, past = jnp.int32(Kind.COMPUTE), jnp.float32(0)
     fresh = Cursor(
         position, end, request, op, kind, jnp.int32(0), block_start, jnp.int32(0), past, past
@@ -262,6 +270,6 @@ DISPATCHER = Component(
     FIELDS,
     sizes=_sizes,
     next_event=lambda _, state: state.blocks.vacancy,
-    holds_issue=lambda _, state: state.blocks.vacancy,
+    holds_issue=lambda setup, state: next_start(setup, state.blocks),
     counters=_COUNTERS,
 )

@@ -18,16 +18,21 @@ _SKEW_CYCLES = 40  # SMs take blocks in the order of their times, give or take t
 
 
 def dispatch_blocks(setup: Setup, state: State, pace: Pace) -> State:
-    """Hand out blocks to the SMs that have reached a vacancy and are not ahead of the others."""
+    """Hand out blocks to the SMs that have reached a vacancy and are not ahead of the others.
+
+    A step costs as much for one SM as for all, so none is taken until an SM cannot go on without.
+    """
 
     def plan(state: State) -> Due:
         vacancy, own = state.blocks.vacancy, horizons.own_cycle(setup, state)
-        reached = (vacancy <= earliest(own, next_lookup_cycle(setup, state))) & (vacancy < NEVER)
+        reached = earliest(own, next_lookup_cycle(setup, state))
         others = earliest(
             horizons.request_cycle(setup, state, own), horizons.reply_cycle(setup, state)
         )
-        asking = reached & (vacancy <= others.min() + _SKEW_CYCLES)
-        return Due(jnp.where(clusters.over_cluster(setup, jnp.logical_and, asking), vacancy, NEVER))
+        asking = (vacancy <= earliest(reached, others.min() + _SKEW_CYCLES)) & (vacancy < NEVER)
+        asking = clusters.over_cluster(setup, jnp.logical_and, asking)
+        waits = asking & (blocks.next_start(setup, state.blocks) <= reached)
+        return Due(jnp.where(asking & waits.any(), vacancy, NEVER))
 
     return pace.while_due(plan, lambda state, _, due: _dispatch(setup, state, due), state, 1)
 

@@ -1,12 +1,10 @@
 """DRAM channels: a queue that prefers open rows, banks, and a data bus that they share.
 
-Each bank works on one transfer. When that is done it takes the oldest one for its open row from
-the queue, or else its oldest.
+Each bank works on one transfer, and then takes its next from the queue.
 """
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
@@ -17,7 +15,8 @@ from diffperf.engine.component import Component, Counts, count, no_counts
 from diffperf.engine.fields import Values, choice, counted
 from diffperf.engine.program import Setup
 from diffperf.engine.shape import Shape
-from diffperf.engine.uncore import dram_timing
+from diffperf.engine.uncore import dram_queue, dram_timing
+from diffperf.engine.uncore.dram_queue import Queue, Transfer, own
 from diffperf.engine.uncore.dram_timing import DramTiming
 
 BANK_BITS = 8  # the low bits of a location
@@ -25,8 +24,6 @@ MOST_FILLS = 2048  # that a slice can await
 _NONE = -1  # no row, or no transfer
 _TOGETHER_CYCLES = 2  # one step issues commands of different kinds that are this close in time
 _SLICE_BITS = 2
-_PLACE_BITS = 8
-_OLDEST = (1 << 20) - 1
 _RETURNS_KEPT = 512
 
 
@@ -43,11 +40,6 @@ FIELDS = {
 _COUNTERS = {"dram_activations": "Rows opened"}
 
 
-class Transfer(NamedTuple):
-    location: Int[Array, "..."]  # row and bank
-    load: Int[Array, "..."]  # the packet to read, or minus the number of sectors to write
-
-
 class Banks(NamedTuple):
     open_row: Int[Array, "banks channels"]
     row: Int[Array, "banks channels"]  # of the bank's transfer
@@ -55,13 +47,6 @@ class Banks(NamedTuple):
     ready: Float[Array, "banks channels"]  # for the transfer's next command
     may_close: Float[Array, "banks channels"]
     group_free: Float[Array, "banks channels"]
-
-
-class Queue(NamedTuple):
-    transfers: Transfer  # [entries * channels]
-    numbers: Int[Array, " entries*channels"]  # in the order of arrival
-    length: Int[Array, " channels"]
-    free: Float[Array, " channels"]  # nothing enters before this
 
 
 class Dram(NamedTuple):
@@ -103,13 +88,12 @@ def _closed_rows(shape: Shape) -> Int[Array, "banks channels"]:
 def _idle(setup: Setup, open_rows: Int[Array, "banks channels"]) -> Dram:
     shape = setup.shape
     none, times = _closed_rows(shape), jnp.zeros(open_rows.shape, jnp.float32)
-    entries = jnp.full(shape.dram_queue * shape.channels, _NONE, jnp.int32)
     counts = jnp.zeros(shape.channels, jnp.int32)
     return Dram(
         empty_fifo(1024, shape.slices, Transfer(counts, counts)),
         empty_fifo(MOST_FILLS, shape.slices),
         Banks(open_rows, none, none, times, times, times),
-        Queue(Transfer(entries, entries), entries, counts, times[0]),
+        dram_queue.empty_queue(shape),
         empty_pool(_RETURNS_KEPT, shape.channels),
         *(times[0], times[0], times[0], counts, setup.machine["dram.ends_kernel"]),
         no_counts(_COUNTERS, shape.channels),
@@ -121,7 +105,14 @@ def _numbered(table: Array) -> Int[Array, "rows 1"]:
 
 
 def _pick(table: Array, row: Int[Array, " channels"]) -> Array:
-    return take(table.reshape(-1), row * len(row) + jnp.arange(len(row), dtype=jnp.int32))
+    return take(table.reshape(-1), own(row))
+
+
+def _changed(banks: Banks, bank: Int[Array, " channels"], where: Array, **values: Array) -> Banks:
+    def written(table: Array, new: Array) -> Array:
+        return put(table.reshape(-1), own(bank), new, where).reshape(table.shape)
+
+    return banks._replace(**{name: written(getattr(banks, name), x) for name, x in values.items()})
 
 
 def _first(cycles: Float[Array, "rows channels"], turn: Array | int = 0) -> Command:
@@ -141,7 +132,7 @@ def _to_slices(values: Array, slices: int) -> Array:
 
 
 def _capacity(machine: Values, queue: Queue) -> Int[Array, ""]:
-    return jnp.minimum(machine["dram.queue_entries"], len(queue.numbers) // len(queue.length))
+    return jnp.minimum(machine["dram.queue_entries"], queue.entries)
 
 
 def next_events(machine: Values, dram: Dram) -> Events:
@@ -175,15 +166,12 @@ def step(machine: Values, dram: Dram, events: Events, due: Bool[Array, " channel
 def _assign(
     timing: DramTiming, banks: Banks, transfer: Transfer, cycle: Array, where: Array
 ) -> Banks:
-    chosen = _numbered(banks.row) == once(jnp.where(where, _bank(transfer.location), _NONE))
-    row = transfer.location >> BANK_BITS
-    closes = (banks.open_row != row) & (banks.open_row != _NONE)
-    ready = jnp.where(closes, latest(cycle, banks.may_close) + timing.precharge, cycle)
-    return banks._replace(
-        row=jnp.where(chosen, row, banks.row),
-        load=jnp.where(chosen, transfer.load, banks.load),
-        ready=jnp.where(chosen, ready, banks.ready),
-    )
+    bank, row = _bank(transfer.location), transfer.location >> BANK_BITS
+    bank = once(jnp.where(where, bank, 0))
+    open_row = _pick(banks.open_row, bank)
+    closed = latest(cycle, _pick(banks.may_close, bank)) + timing.precharge
+    ready = jnp.where((open_row != row) & (open_row != _NONE), closed, cycle)
+    return _changed(banks, bank, where, row=row, load=transfer.load, ready=ready)
 
 
 def _bank(location: Array) -> Array:
@@ -198,20 +186,14 @@ def _admit(timing: DramTiming, dram: Dram, arrival: Command, where: Array) -> Dr
     source = channel * (slices // channels) + arrival.source
     location, load = (take(field, source) for field in misses.first)
     transfer = Transfer(location, jnp.where(load < 0, load, load << _SLICE_BITS | arrival.source))
-    waits = once(where & (_pick(dram.banks.row, _bank(location)) != _NONE))
-
-    locations = queue.transfers.location.reshape(-1, channels)
-    place = jnp.where(locations == _NONE, _numbered(locations), len(locations) - 1).min(axis=0)
-    transfers, numbers = jax.tree.map(
-        lambda old, new: put(old, place * channels + channel, new, waits),
-        (queue.transfers, queue.numbers),
-        (transfer, dram.credits.taken),
-    )
+    row = _pick(dram.banks.row, bank := _bank(location))
+    waits = once(where & (row != _NONE))
+    queue = dram_queue.insert(queue, transfer, bank, row == location >> BANK_BITS, waits)
     free = jnp.where(where, arrival.cycle + timing.clock, queue.free)
     leaves = _to_slices(jnp.where(where, source, _NONE), slices) == jnp.arange(slices)
     return dram._replace(
         banks=_assign(timing, dram.banks, transfer, arrival.cycle, where & ~waits),
-        queue=Queue(transfers, numbers, queue.length + waits, free),
+        queue=queue._replace(free=free),
         credits=dram.credits.hold(where),
         misses=misses.pop(_to_slices(arrival.cycle, slices), leaves),
     )
@@ -219,13 +201,15 @@ def _admit(timing: DramTiming, dram: Dram, arrival: Command, where: Array) -> Dr
 
 def _activate(timing: DramTiming, dram: Dram, command: Command, where: Array) -> Dram:
     banks, cycle = dram.banks, command.cycle
-    chosen = _numbered(banks.row) == once(jnp.where(where, command.source, _NONE))
     lost = jnp.where(where, timing.row_commands, 0)
     return dram._replace(
-        banks=banks._replace(
-            open_row=jnp.where(chosen, banks.row, banks.open_row),
-            ready=jnp.where(chosen, cycle + timing.activate, banks.ready),
-            may_close=jnp.where(chosen, cycle + timing.row_open, banks.may_close),
+        banks=_changed(
+            banks,
+            command.source,
+            where,
+            open_row=_pick(banks.row, command.source),
+            ready=cycle + timing.activate,
+            may_close=cycle + timing.row_open,
         ),
         read_free=dram.read_free + lost,
         write_free=dram.write_free + lost,
@@ -239,16 +223,15 @@ def _move_sector(
 ) -> tuple[Dram, Bool[Array, " channels"]]:
     """Also returns whether that was the last sector of the bank's transfer."""
     timing, banks, cycle = machine["dram_timing"], dram.banks, command.cycle
-    bank, load = _numbered(banks.row), _pick(banks.load, command.source)
+    bank, load = command.source, _pick(banks.load, command.source)
     writes, done = once((load < 0, where & (load >= -1)))
-    chosen = bank == once(jnp.where(where, command.source, _NONE))
-    grouped = where & ((bank ^ command.source) & (machine["dram.bank_groups"] - 1) == 0)
-    recovered = once(cycle + jnp.where(writes, timing.write_recovery, timing.read_recovery))
-    banks = banks._replace(
-        row=jnp.where(chosen & done, _NONE, banks.row),
-        load=banks.load + chosen,
-        may_close=jnp.where(chosen, latest(recovered, banks.may_close), banks.may_close),
-        group_free=jnp.where(grouped, cycle + timing.group_column, banks.group_free),
+    grouped = where & ((_numbered(banks.row) ^ bank) & (machine["dram.bank_groups"] - 1) == 0)
+    recovered = cycle + jnp.where(writes, timing.write_recovery, timing.read_recovery)
+    may_close = latest(recovered, _pick(banks.may_close, bank))
+    banks = _changed(banks, bank, where, may_close=may_close)
+    banks = _changed(banks, bank, where & ~done, load=load + 1)
+    banks = _changed(banks, bank, done, row=jnp.full_like(bank, _NONE))._replace(
+        group_free=jnp.where(grouped, cycle + timing.group_column, banks.group_free)
     )
     bus_free, arrival = cycle + timing.column, cycle + timing.read
     read_free = latest(bus_free + writes * timing.write_to_read, dram.read_free)
@@ -263,34 +246,16 @@ def _move_sector(
 
     slices = len(dram.fills.places.taken)
     read = _to_slices(jnp.where(where, load, _NONE), slices)
-    own = jnp.arange(slices, dtype=jnp.int32) % (slices // len(where))
-    arrives = (read >= 0) & (read & ((1 << _SLICE_BITS) - 1) == own)
+    number = jnp.arange(slices, dtype=jnp.int32) % (slices // len(where))
+    arrives = (read >= 0) & (read & ((1 << _SLICE_BITS) - 1) == number)
     fills = dram.fills.push(read >> _SLICE_BITS, _to_slices(arrival, slices), arrives)
     return dram._replace(fills=fills), done
 
 
 def _take_next(machine: Values, dram: Dram, command: Command, where: Array) -> Dram:
-    queue, channels = dram.queue, len(where)
-    locations = queue.transfers.location.reshape(-1, channels)
-    open_location = _pick(dram.banks.open_row, command.source) << BANK_BITS | command.source
-    age = jnp.minimum(dram.credits.taken - queue.numbers.reshape(-1, channels), _OLDEST)
-    merit = jnp.where(locations == once(open_location), age + _OLDEST, age)
-    key = jnp.where(_bank(locations) == command.source, merit << _PLACE_BITS | _numbered(age), -1)
-    best = once(key.max(axis=0))
-
-    found = where & (best >= 0)
-    place = jnp.maximum(best, 0) & ((1 << _PLACE_BITS) - 1)
-    entry = place * channels + jnp.arange(channels, dtype=jnp.int32)
-    transfer = Transfer(*(take(field, entry) for field in queue.transfers))
-    # As in `tags.read`: ordering the write after the read saves a copy of the table.
-    entry, transfer = jax.lax.optimization_barrier((entry, transfer))
-    emptied = put(queue.transfers.location, entry, jnp.full_like(entry, _NONE), found)
-    opens = found & (queue.length >= _capacity(machine, queue))
-    queue = queue._replace(
-        transfers=queue.transfers._replace(location=emptied),
-        length=queue.length - found,
-        free=jnp.where(opens, latest(command.cycle, queue.free), queue.free),
-    )
+    queue, transfer, found = dram_queue.take_first(dram.queue, command.source, where)
+    opens = found & (dram.queue.length >= _capacity(machine, queue))
+    queue = queue._replace(free=jnp.where(opens, latest(command.cycle, queue.free), queue.free))
     banks = _assign(machine["dram_timing"], dram.banks, transfer, command.cycle, found)
     return dram._replace(banks=banks, queue=queue)
 

@@ -16,7 +16,8 @@ from diffperf.engine.component import Component, Counts, count, no_counts
 from diffperf.engine.fields import Values, choice, continuous, counted
 from diffperf.engine.program import Setup
 from diffperf.engine.uncore import crossbars, l2_sets
-from diffperf.engine.uncore.dram import MOST_FILLS, Transfer
+from diffperf.engine.uncore.dram import MOST_FILLS
+from diffperf.engine.uncore.dram_queue import Transfer
 from diffperf.engine.uncore.l2_sets import Contents
 
 QUEUE_SECTORS = 64  # between a slice and each of its neighbours
