@@ -17,6 +17,7 @@ from diffperf.results.tree import Node
 from diffperf.trace.sources import Source
 
 MOST_FULL_KERNELS = 1000  # each takes 10 KiB or more of result.json
+MOST_FULL_INSTRUCTIONS = 100_000  # of their tables, at half a KiB each
 _KEPT_OF_REPEATS = ("name", "cycles", "time_us", "warp_instructions")
 
 
@@ -178,7 +179,8 @@ def distinct_launches(kernels: Sequence[KernelResult]) -> list[tuple[int, int, K
 
 def _without_repeats(kernels: Sequence[KernelResult]) -> Sequence[Any]:
     """Of very many launches, one that repeats an earlier one only refers to it for its details."""
-    if len(kernels) <= MOST_FULL_KERNELS:
+    rows = sum(len(each.instructions) for each in kernels)
+    if len(kernels) <= MOST_FULL_KERNELS and rows <= MOST_FULL_INSTRUCTIONS:
         return kernels
     firsts: dict[int, int] = {}
     return [

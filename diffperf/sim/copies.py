@@ -11,6 +11,7 @@ from diffperf.engine.uncore.l2_sets import LINES_PER_KIB, Contents, ways_of
 from diffperf.gpu import Gpu
 from diffperf.sim.placement import Interleaving, place
 from diffperf.trace.kernel import LINE_BYTES, Copy
+from diffperf.trace.ragged import is_among
 
 _LINES_IN_32_BITS = 2**32 // LINE_BYTES
 _CAPACITIES_KEPT = 2  # no line from further back could still be in L2
@@ -63,7 +64,7 @@ def incoming_lines(
 
     size, kept = (slices * gpu.l2.sets, width), recency < width
     incoming = Incoming(np.full(size, NO_LINE, np.int32), np.full(size, _NOTHING, np.int32))
-    numbers = np.where(np.isin(lines, known), np.searchsorted(known, lines), NO_LINE)
+    numbers = np.where(is_among(lines, known), np.searchsorted(known, lines), NO_LINE)
     incoming.line[row[kept], recency[kept]] = numbers[kept]
     incoming.later[row[kept], recency[kept]] = later[kept]
     return incoming

@@ -22,7 +22,7 @@ from diffperf.sim.prefixes import block_rows
 from diffperf.sim.resident import GOLDEN
 from diffperf.sim.sums import KernelRun
 from diffperf.trace.kernel import FIRST_LOCAL_LINE, WARP_SIZE, Kernel, Kind, Requests, Residency
-from diffperf.trace.ragged import spans, starts_of
+from diffperf.trace.ragged import is_among, spans, starts_of
 from diffperf.trace.recorded.launch import PAGE_LINES
 
 # Another block's use of a line counts as at the same time within this share of a wave.
@@ -139,7 +139,7 @@ class _Lines:
         slices = gpu.dram.channels * gpu.l2.slices_per_channel
         capacity = slices * gpu.l2.slice_kib * LINES_PER_KIB
         held = min(capacity, self._l2.launch_lines if gpu.l2.empty_at_launch else np.inf)
-        is_cold = ~np.isin(kernel.lines, self._l2.lines[self._l2.ranks < held])
+        is_cold = ~is_among(kernel.lines, self._l2.lines[self._l2.ranks < held])
         later = np.flatnonzero(self._is_own & (own_first > first + slack))
         order = np.sort(first[used])
         between = np.searchsorted(order, own_first[later]) - np.searchsorted(order, first[later])
@@ -160,8 +160,8 @@ class _Lines:
         brought = lines[self._brought]
         is_drawn = l2.lines // PAGE_LINES % 2**24 * GOLDEN % 1 < self.room
         is_drawn &= l2.written_share == 0  # or the lines that have no names stand for these too
-        kept = np.isin(l2.lines, lines[self._is_own]) | (is_drawn & (l2.sectors >> SECTORS != 0))
-        kept &= ~np.isin(l2.lines, brought)
+        kept = is_among(l2.lines, lines[self._is_own]) | (is_drawn & (l2.sectors >> SECTORS != 0))
+        kept &= ~is_among(l2.lines, brought)
         ranks = len(brought) + (self.room * l2.ranks[kept]).astype(np.int32)
         return replace(
             l2,

@@ -14,6 +14,7 @@ from diffperf.sim.copies import flushes_l2
 from diffperf.sim.placement import Interleaving, place
 from diffperf.sim.prefixes import block_rows
 from diffperf.trace.kernel import FIRST_LOCAL_LINE, Kernel, Residency
+from diffperf.trace.ragged import is_among
 
 _FIRST_OTHER_LINE = 1 << 38  # of those that stand for the lines that the kernel does not use
 _RANK_BINS = 128
@@ -34,7 +35,7 @@ def after_blocks(kernel: Kernel, blocks: int) -> Residency | None:
     np.bitwise_or.at(flags, line, sectors | written)
     used = np.flatnonzero((last >= 0) & (kernel.lines < FIRST_LOCAL_LINE))
     used = used[np.argsort(-last[used])]
-    stays = ~np.isin(l2.lines, kernel.lines[used])
+    stays = ~is_among(l2.lines, kernel.lines[used])
     flags[np.searchsorted(kernel.lines, l2.lines[~stays])] |= l2.sectors[~stays]
     # A line that is used again no longer counts among those that came after an older one.
     passed = np.searchsorted(np.sort(l2.ranks[~stays]), l2.ranks[stays])

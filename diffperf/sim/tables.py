@@ -39,6 +39,7 @@ from diffperf.trace.kernel import (
     Trace,
 )
 from diffperf.trace.operands import operand_registers, reused_sources
+from diffperf.trace.ragged import sorted_set
 
 _ALIGNMENT_BYTES = 64  # at which the CPU backend uses a NumPy array without copying it
 _MOST_GIB = 8  # of local memory, and of pages under a prefetcher: a line takes 24 bytes here
@@ -67,7 +68,7 @@ class Tables:
         self._kernels = kernels = trace.kernels
         used = [x.lines[x.lines < FIRST_LOCAL_LINE] for x in kernels]
         written = [x.l2.lines[x.l2.sectors >> SECTORS != 0] for x in kernels if x.l2]
-        known = np.unique(np.concatenate(used + written))
+        known = sorted_set(np.concatenate(used + written))
         local = np.arange(max(_local_lines(kernel, gpus) for kernel in kernels), dtype=np.uint64)
         self.lines: UInt64[np.ndarray, " lines"] = np.concatenate([known, _LOCAL_LINE + local])
         self.features = (FEATURE,) * any(map(_has_named_barriers, kernels))
@@ -95,7 +96,7 @@ class Tables:
 
     def _complete_pages(self) -> Int32[np.ndarray, "pages 2"]:
         """A prefetcher can reach every line of the pages that the trace touches."""
-        starts = np.unique(self.lines // PAGE_LINES) * PAGE_LINES
+        starts = sorted_set(self.lines // PAGE_LINES) * PAGE_LINES
         if (gib := len(starts) * PAGE_LINES * LINE_BYTES / 2**30) > _MOST_GIB:
             raise InputError(
                 f"the trace touches {gib:.1f} GiB of pages, but with a prefetcher it may touch"
@@ -187,7 +188,7 @@ def _local_words(kernel: Kernel) -> UInt64[np.ndarray, " local"]:
 
 def _local_lines(kernel: Kernel, gpus: Sequence[Gpu]) -> int:
     """Enough for the words that it uses, in every warp that can be resident."""
-    if not (words := len(np.unique(_local_words(kernel)))):
+    if not (words := len(sorted_set(_local_words(kernel)))):
         return 0
     blocks, warps = kernel.warp_length.shape
     resident = max(min(x.sm.count * x.sm.warps, (blocks + x.sm.count) * warps) for x in gpus)

@@ -25,7 +25,7 @@ from diffperf.trace.kernel import (
 )
 from diffperf.trace.lanes import LaneTally
 from diffperf.trace.op_table import OpTable
-from diffperf.trace.ragged import changes, spans, starts_of
+from diffperf.trace.ragged import changes, sorted_set, spans, starts_of
 from diffperf.trace.tokens import distinct
 from diffperf.trace.waits.groups import link_groups
 from diffperf.trace.waits.signals import link_signals
@@ -103,7 +103,7 @@ class Assembly:
     ) -> None:
         """Put the blocks in another order."""
         keys = np.concatenate([np.zeros(0, np.int64), *(runs[0] for runs in self._runs)])
-        old = np.unique(keys // WARP_SIZE)
+        old = sorted_set(keys // WARP_SIZE)
         new = numbers(old)
         for runs in self._runs:
             block, warp = np.divmod(runs[0], WARP_SIZE)
@@ -129,8 +129,8 @@ class Assembly:
         lines = _give_warps_their_own(lines, requests.line, warp_requests)
         stream, warp_start = _share_stretches(executed, warp_length)
         del executed
-        link_groups(stream, np.unique(warp_start), self.table)
-        link_signals(stream, np.unique(warp_start), self.table, cluster_blocks)
+        link_groups(stream, sorted_set(warp_start), self.table)
+        link_signals(stream, sorted_set(warp_start), self.table, cluster_blocks)
         ops, stream, signals = self.table.finish(stream, header.control_bits, self.lanes)
         if (rank := Signal(*signals.T).rank.max()) >= cluster_blocks:
             raise Fault(

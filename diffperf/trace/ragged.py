@@ -22,3 +22,18 @@ def changes(values: Shaped[np.ndarray, " items"]) -> Bool[np.ndarray, " items"]:
     changed = np.ones(len(values), bool)
     changed[1:] = values[1:] != values[:-1]
     return changed
+
+
+def sorted_set(values: Integer[np.ndarray, "..."]) -> Integer[np.ndarray, " distinct"]:
+    """`np.unique` hashes, which takes fifty times as long for millions."""
+    ordered = np.sort(values, axis=None)
+    return ordered[changes(ordered)]
+
+
+def is_among(
+    values: Integer[np.ndarray, " values"], others: Integer[np.ndarray, " others"]
+) -> Bool[np.ndarray, " values"]:
+    """Likewise for `np.isin`."""
+    if not len(others := np.sort(others)):
+        return np.zeros(len(values), bool)
+    return others.take(np.searchsorted(others, values), mode="clip") == values

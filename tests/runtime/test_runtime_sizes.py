@@ -101,8 +101,9 @@ def test_a_quick_run_skips_repeats_but_not_launches_that_change(run):
     assert cycles[1:] == sorted(set(cycles[1:]))
 
 
-def test_the_details_of_very_many_repeats_are_written_once(run, monkeypatch):
-    monkeypatch.setattr(simulation, "MOST_FULL_KERNELS", 5)
+@pytest.mark.parametrize("limit", ["MOST_FULL_KERNELS", "MOST_FULL_INSTRUCTIONS"])
+def test_the_details_of_very_many_repeats_are_written_once(run, monkeypatch, limit):
+    monkeypatch.setattr(simulation, limit, 5)
     done, _ = run("even", 8, 4, 6)
     last = json.loads((done.path / "result.json").read_text())["kernels"][-1]
     assert "stack" not in last

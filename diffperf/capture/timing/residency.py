@@ -111,8 +111,9 @@ class Stamps:
 
     def untouched_writes(self, ages: Ages) -> Touches:
         """The written lines of those epochs that nothing has used since."""
-        lines = np.unique(np.concatenate([np.zeros(0, TOUCH["line"]), *ages.writes]))
-        return ages.find(self._touches(lines))[0]
+        touches = self._touches(np.concatenate([np.zeros(0, TOUCH["line"]), *ages.writes]))
+        epochs = np.repeat(ages.epochs, [len(each) for each in ages.writes])
+        return touches[touches["stamp"] >> STAMP_BITS == epochs]
 
     def _touches(self, lines: Integer[np.ndarray, " touches"]) -> Touches:
         """With their present stamps."""

@@ -13,7 +13,7 @@ from diffperf.diagnose.memory.layout import Array
 from diffperf.diagnose.memory.live_ranges import LiveRanges, live_ranges
 from diffperf.isa import Direction
 from diffperf.trace.kernel import WARP_SIZE
-from diffperf.trace.ragged import changes, spans, starts_of
+from diffperf.trace.ragged import changes, sorted_set, spans, starts_of
 
 _HASH_WEIGHTS = np.random.default_rng(0).integers(1 << 64, size=WARP_SIZE + 2, dtype=np.uint64) | 1
 
@@ -70,7 +70,7 @@ def _by_array(batch: Batch, arrays: list[Array]) -> Iterator[tuple[int, Batch]]:
     edges = np.array([each.start for each in arrays[1:]], np.int64)
     pieces = cut(batch.lanes.address, edges)
     pair_line, pair_array = np.divmod(
-        np.unique(pieces.line * len(arrays) + pieces.interval), len(arrays)
+        sorted_set(pieces.line * len(arrays) + pieces.interval), len(arrays)
     )
     counts = np.bincount(pair_line)
     pair = spans(starts_of(counts)[batch.line], counts[batch.line])
@@ -107,9 +107,9 @@ def _add_instructions(total: Counts, batch: Batch, cell_bytes: int) -> None:
     shape = ((address - first) * active).view(np.uint64) @ _HASH_WEIGHTS[LANES]
     use = (site["pc"] * _HASH_WEIGHTS[-1] + mask * _HASH_WEIGHTS[-2])[batch.line]
     use += warp.view(np.uint64)
-    distinct = len(np.unique(use))
+    distinct = len(sorted_set(use))
     total.repeats += len(use) - distinct
-    total.new_shapes += len(np.unique(use + shape[batch.line])) - distinct
+    total.new_shapes += len(sorted_set(use + shape[batch.line])) - distinct
 
 
 def _add_blocks(total: Counts, batch: Batch, cell_bytes: int) -> None:

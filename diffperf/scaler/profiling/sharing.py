@@ -10,6 +10,7 @@ from jaxtyping import Float
 from diffperf.scaler.profiling.reuse import hashed
 from diffperf.sim.prefixes import block_rows
 from diffperf.trace.kernel import Kernel
+from diffperf.trace.ragged import sorted_set
 
 MOST_SMS = 192
 _MOST_BLOCKS, _MOST_REQUESTS, _MOST_PAIRS = 2048, 400_000, 3000
@@ -21,7 +22,7 @@ def sharing_of(kernel: Kernel) -> Float[np.ndarray, " sms+2"]:
     blocks = min(int(np.searchsorted(rows, _MOST_REQUESTS)), len(rows) - 1, _MOST_BLOCKS)
     loads = np.flatnonzero(kernel.requests.written_words[: rows[blocks]] == 0)
     block = np.searchsorted(rows, loads, side="right") - 1
-    pairs = np.unique(kernel.requests.line[loads].astype(np.int64) * _MOST_BLOCKS + block)
+    pairs = sorted_set(kernel.requests.line[loads].astype(np.int64) * _MOST_BLOCKS + block)
     line, block = np.divmod(pairs, _MOST_BLOCKS)
     _, line, users = np.unique(line, return_inverse=True, return_counts=True)
     if not (is_shared := users[line] > 1).any():

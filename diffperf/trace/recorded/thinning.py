@@ -54,7 +54,7 @@ def _kept(
             continue
         own = turns[loop_of == number]
         outer = (starts[loops] <= first) & (loops >= last) & (loops != last)
-        restarts = np.union1d(turns[outer[loop_of]], np.flatnonzero(opens_warp) - 1)
+        restarts = np.sort(np.append(turns[outer[loop_of]], np.flatnonzero(opens_warp) - 1))
         is_first = changes(np.searchsorted(restarts, own))
         laps = None
         if phases and recording.listing.is_signal[first:last].any():

@@ -11,7 +11,7 @@ from diffperf.diagnose.advice.flaws.arithmetic import division_steps
 from diffperf.engine.shape import SUBCORES
 from diffperf.isa.terms import Flow, Kind
 from diffperf.trace.kernel import Kernel
-from diffperf.trace.ragged import changes
+from diffperf.trace.ragged import changes, sorted_set
 
 _MOST_USED = 0.75  # of the lanes, in an instruction that is worth packing
 _LEAST_SAVED_SHARE = 0.04  # of the instructions
@@ -84,7 +84,7 @@ def _last_warps(launch: Launch) -> Float[np.ndarray, " ops"]:
         passed -= np.maximum.accumulate((passed - is_barrier[op]) * changes(warp))
         block = (warp - warp[0]) // kernel.warp_length.shape[1]
         keys = (block * (passed.max() + 1) + passed) * len(first) + static[op]
-        counts[first] += np.bincount(np.unique(keys) % len(first), minlength=len(first))
+        counts[first] += np.bincount(sorted_set(keys) % len(first), minlength=len(first))
     return launch.flow.totals(counts) * launch.executed / launch.flow.totals(launch.executed)
 
 

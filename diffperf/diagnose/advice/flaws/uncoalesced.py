@@ -17,7 +17,7 @@ from diffperf.diagnose.advice.flaw import (
 )
 from diffperf.trace.costs.coalescing import LINE_SECTORS
 from diffperf.trace.kernel import Kernel, Kind
-from diffperf.trace.ragged import spans, starts_of
+from diffperf.trace.ragged import sorted_set, spans, starts_of
 
 _KINDS = (Kind.LOAD, Kind.UNCACHED_LOAD, Kind.STORE, Kind.ASYNC_COPY)
 _MOST_ARRAYS = 3
@@ -117,7 +117,7 @@ def _coalesced(
     lap, offset = np.divmod(spans(turn * has[edited], has[edited]), had[own])
     rows[mended] = first[own] + offset
     new = requests_at(kernel, rows)
-    footprint = np.unique(old.line[np.repeat(edited, had)])
+    footprint = sorted_set(old.line[np.repeat(edited, had)])
     new.line[mended] = footprint[np.unique(new.line[mended], return_inverse=True)[1]]
 
     width = np.minimum(needed[access[own]], LINE_SECTORS)
