@@ -34,7 +34,7 @@ def executed(emulator, program, _memory):
 
 def surveyed(emulator, program, memory):
     survey = Survey(emulator, Stamps(memory, L2_LINES), program, WAVE_BLOCKS, 1.0)
-    survey.run(quick=False)
+    survey.run()
     return survey.work.instructions
 
 

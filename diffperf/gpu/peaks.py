@@ -18,7 +18,7 @@ def peaks_of(gpu: Gpu) -> dict[str, Any]:
     """Of `fp32`, `fp64` and `tensor` in GFLOP/s, and of `l1`, `l2` and `dram` in GB/s."""
     units, clock = gpu.units, gpu.clock
     sm_ghz = gpu.sm.count * clock.core_mhz / 1000
-    slice_mhz = min(clock.network_mhz, clock.l2_mhz * (1 + gpu.l2.serves_pairs))
+    slice_mhz = min(clock.network_mhz, clock.l2_mhz)
     return {
         "fp32": 2 * WARP_SIZE * SUBCORES * sm_ghz / units.fp32.interval_cycles,
         "fp64": 2 * WARP_SIZE * SUBCORES * sm_ghz / units.fp64.interval_cycles,

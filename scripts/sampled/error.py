@@ -17,26 +17,26 @@ from diffperf.capture.launches.module import Module
 from diffperf.capture.timing.device import TimedDevice
 
 M = 1 << 20
-SIZE = 24 * M
+SIZE = 64 * M
 # The kernel, its grid, its block, and its arguments: a, b and c are floats, and i and j integers.
 CASES = {
     "triad": ("triad", SIZE // 256, 256, ["a", "b", "c"]),
     "triad, in a loop": ("strided_triad", 512, 256, ["a", "b", "c", SIZE]),
-    "table in L2": ("table_lookup", 32768, 256, ["a", "b", "i", M // 2]),
-    "table beyond L2": ("table_lookup", 32768, 256, ["a", "b", "i", 16 * M]),
-    "gather": ("gather", 8192, 256, ["a", "b", "i", M // 4]),
-    "stencil": ("stencil", [128, 512], [32, 8], ["a", "b", 4096]),
-    "transpose": ("transpose", [152, 152], [32, 8], ["a", "b", 4864]),
-    "reduction": ("reduce", 49152, 256, ["a", "b"]),
-    "tiled product": ("tiled_product", [48, 48], [16, 16], ["a", "b", "c", 768]),
-    "plain product": ("plain_product", [22, 88], [32, 8], ["a", "b", "c", 704, 0]),
-    "triangular product": ("plain_product", [28, 112], [32, 8], ["a", "b", "c", 896, 1]),
-    "triangular pairs": ("pairs", 1280, 256, ["a", "b", 1280 * 256]),
-    "sparse rows": ("sparse_rows", 16384, 256, ["a", "b", "c", "i", SIZE]),
-    "frontier": ("frontier", 16384, 256, ["a", "b", "i", 4 * M]),
-    "Mandelbrot set": ("mandelbrot", [64, 256], [32, 8], ["a", 2048]),
-    "FP64 series": ("series", 1500, 256, ["a", "b", 1000]),
-    "two passes": ("normalise", 1024, 256, ["a", "b", 16384]),
+    "table in L2": ("table_lookup", 98304, 256, ["a", "b", "i", M // 2]),
+    "table beyond L2": ("table_lookup", 98304, 256, ["a", "b", "i", 16 * M]),
+    "gather": ("gather", 65536, 256, ["a", "b", "i", M // 4]),
+    "stencil": ("stencil", [208, 832], [32, 8], ["a", "b", 6656]),
+    "transpose": ("transpose", [250, 250], [32, 8], ["a", "b", 8000]),
+    "reduction": ("reduce", 147456, 256, ["a", "b"]),
+    "tiled product": ("tiled_product", [64, 64], [16, 16], ["a", "b", "c", 1024]),
+    "plain product": ("plain_product", [30, 120], [32, 8], ["a", "b", "c", 960, 0]),
+    "triangular product": ("plain_product", [36, 144], [32, 8], ["a", "b", "c", 1152, 1]),
+    "triangular pairs": ("pairs", 2240, 256, ["a", "b", 2240 * 256]),
+    "sparse rows": ("sparse_rows", 24576, 256, ["a", "b", "c", "i", SIZE]),
+    "frontier": ("frontier", 81920, 256, ["a", "b", "i", 20 * M]),
+    "Mandelbrot set": ("mandelbrot", [112, 448], [32, 8], ["a", 3584]),
+    "FP64 series": ("series", 4500, 256, ["a", "b", 1000]),
+    "two passes": ("normalise", 3072, 256, ["a", "b", 16384]),
     "histogram": ("histogram", SIZE // 4096, 256, ["j", "i"]),
 }
 

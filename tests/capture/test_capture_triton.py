@@ -12,6 +12,7 @@ import pytest
 import diffperf
 from diffperf import InputError, ModelWarning
 from diffperf.capture.timing.device import Launched, TimedDevice
+from diffperf.capture.triton.tensors import Mirror, span_of
 from diffperf.cli.main import main
 
 triton = pytest.importorskip("triton", reason="the Triton extra is not installed")
@@ -156,6 +157,16 @@ def test_views_and_aliases_share_their_memory():
         kernels.convert[1,](Tensor(whole[1:513]), Tensor(whole[515:1027]), 512)
         kernels.add_rows[1,](Tensor(whole[:8]), Tensor(whole[:8]), 8)
     assert whole[[0, 1, 7, 8, 512, 513]].tolist() == [0, 1030, 1042, 522, 1026, 513]
+
+
+def test_tensors_are_placed_as_given_wherever_the_host_has_them():
+    whole, places = np.zeros(4096, np.uint8), []
+    low, high = (span_of("x", Tensor(whole[at : at + 1024])) for at in (0, 2048))
+    for first, second in (low, high), (high, low):
+        mirror = Mirror()
+        mirror.copy_in([("a", first), ("b", second)], lambda *_: None)
+        places.append(mirror.buffers())
+    assert places[0] == places[1]
 
 
 def test_pytorch_views_reach_their_whole_storage():

@@ -44,6 +44,17 @@ def test_fmas_at_the_peak_reach_its_rate():
     assert rate == pytest.approx(peaks_of(result.gpu)["fp64"], rel=0.05)
 
 
+@pytest.mark.parametrize("pairs", [False, True])
+def test_a_slow_l2_reaches_its_peak(pairs):
+    warps = [[*(read(i % 16, 10 + i % 32, stride=4) for i in range(64)), EXIT] for _ in range(16)]
+    changes = {"clock.l2_mhz": 10, "l1.skip_global_loads": True, "l2.serves_pairs": pairs}
+    result = diffperf.simulate(trace(kernel(warps)), design(ONE_SM | changes))
+    [launch] = result.kernels
+    slices = result.gpu.dram.channels * result.gpu.l2.slices_per_channel
+    busiest = launch.utilisation["l2"] * launch.busiest_slice_share * slices
+    assert busiest == pytest.approx(1, rel=0.1)
+
+
 def test_a_stream_is_bound_by_dram():
     warps = [
         [*(read(64 * w + i, 10 + i % 32, stride=4) for i in range(64)), EXIT] for w in range(16)

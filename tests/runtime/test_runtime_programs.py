@@ -30,7 +30,8 @@ def test_the_example_checks_itself_and_its_folder_is_a_trace(tmp_path, capfd):
     assert "correct" in printed
     assert result["program"] == {"arguments": ["128"], "status": 0, "quick": False}
     assert result["timeline"]["memcpy_bytes"] == 3 * 4 * 128**2
-    assert "copies 192 KiB" in (tmp_path / "report.html").read_text()
+    assert "copies 192 KiB" in (page := (tmp_path / "report.html").read_text())
+    assert "diffperf run</title>" in page
     assert diffperf.simulate(tmp_path).cycles == result["cycles"]
 
 

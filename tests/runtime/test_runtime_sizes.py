@@ -7,7 +7,7 @@ import pytest
 
 import diffperf
 from diffperf import InputError
-from diffperf.capture.timing import device, survey
+from diffperf.capture.timing import device, settling, survey
 from diffperf.cli.main import main
 from diffperf.results import simulation
 from diffperf.results.stored import read_stored
@@ -26,6 +26,7 @@ def run(built, tmp_path, capfd, monkeypatch):
         "_BATCH_INSTRUCTIONS",
     ):
         monkeypatch.setattr(survey, name, getattr(survey, name) / 64)
+    monkeypatch.setattr(settling, "FIRST_LOAD", settling.FIRST_LOAD / 64)
 
     def run(*arguments, **options):
         out = tmp_path / "-".join(map(str, [*arguments, *filter(options.get, options)]))

@@ -72,6 +72,14 @@ def test_only_a_block_that_replaces_another_pays_the_turnover():
     assert slow.cycles == run(blocks, on=ONE_PLACE).cycles + 3 * 50
 
 
+def test_a_turnover_holds_up_only_its_own_place():
+    places, long = {"sm.count": 2, "sm.blocks": 2}, [BLOCK[0][:-1] * 20 + [EXIT]]
+    slow = places | {"launch.block_turnover_cycles": 500}
+    waves = kernel(*[BLOCK] * 12)
+    assert run(waves, on=slow).cycles == pytest.approx(run(waves, on=places).cycles + 1000, abs=2)
+    assert run(kernel(long, *[BLOCK] * 9), on=slow).cycles == run(kernel(long)).cycles
+
+
 def test_the_launch_delay_is_idle_time():
     blocks = kernel(*[BLOCK] * 3)
     delayed = run(blocks, blocks, on={"launch.kernel_cycles": 1000, "launch.per_block_cycles": 10})

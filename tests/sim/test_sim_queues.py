@@ -2,6 +2,7 @@
 
 import random
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -24,7 +25,8 @@ from diffperf import simulate
 from diffperf.engine.arrays import NEVER
 from diffperf.engine.buffers import packets
 from diffperf.engine.buffers.queues import empty_fifo, empty_pool
-from diffperf.engine.uncore import crossbars
+from diffperf.engine.shape import Shape
+from diffperf.engine.uncore import crossbars, dram_queue
 from diffperf.sim.placement import BANK_BITS, Interleaving, place
 
 YES = jnp.array([True])
@@ -35,6 +37,27 @@ def test_an_entry_of_a_full_pool_waits_for_its_release():
     assert (pool.opens(4).item(), pool.opens(3).item()) == (0, pytest.approx(NEVER))
     pool = pool.free(jnp.array([10.0]), YES).free(jnp.array([25.0]), YES)
     assert [pool.opens(3, entries).item() for entries in (1, 2)] == [10, 25]
+
+
+def test_a_bank_takes_the_oldest_for_its_open_row_or_else_its_oldest():
+    sizes = {"dram_queue": 8, "banks": 2, "channels": 1}
+    queue = dram_queue.empty_queue(Shape(tuple(sizes.items()), (), (), False))
+    insert, take_first = jax.jit(dram_queue.insert), jax.jit(dram_queue.take_first)
+    draws, waiting, open_rows = random.Random(0), [[], []], [0, 0]
+    for number in range(600):
+        bank, row = draws.randrange(2), draws.randrange(3)
+        own, banks = waiting[bank], np.array([bank], "i4")
+        if sum(map(len, waiting)) < 8 and draws.random() < 0.5:
+            transfer = dram_queue.Transfer(*np.array([[row << BANK_BITS | bank], [number]], "i4"))
+            queue = insert(queue, transfer, banks, YES & (row == open_rows[bank]), YES)
+            own.append((row, number))
+            continue
+        queue, (location, load), found = take_first(queue, banks, YES)
+        assert found.item() == bool(own)
+        if own:
+            own.remove(first := min(own, key=lambda x: (x[0] != open_rows[bank], x[1])))
+            assert (location.item() >> BANK_BITS, load.item()) == first
+            open_rows[bank] = first[0]
 
 
 def crossings(*wanted):

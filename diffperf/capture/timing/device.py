@@ -26,6 +26,7 @@ from diffperf.sim.figures.summary import kernel_result
 from diffperf.sim.occupancy import Needs
 from diffperf.sim.prefixes import wave_blocks
 from diffperf.support.files import atomic_path, write_text
+from diffperf.support.spilling import Spill
 from diffperf.trace.array_names import ArrayNames
 from diffperf.trace.kernel import Copy, Kernel, Trace
 from diffperf.trace.kernel_list import RECORDED_SUFFIX, copy_line
@@ -73,6 +74,7 @@ class TimedDevice:
         lines = round(slices * gpu.l2.slice_kib * LINES_PER_KIB)
         self._stamps = Stamps(memory, lines, gpu.l2.write_back_percent / 100)
         self._repeats, self._folder = Repeats(), folder
+        self._spill = Spill(folder)
         self._stored: list[tuple[Kernel, KernelResult]] = []
         self._commands: list[int | Copy] = []
         self._cycles = 0.0
@@ -141,10 +143,9 @@ class TimedDevice:
         )
         wave = int(wave_blocks(np, needs, self._gpu))
         self._emulator.settings["start_cycle"] = round(self._cycles)
-        survey = Survey(
-            self._emulator, self._stamps, program, wave, np.inf if self._exact else effort
-        )
-        survey.run(self._effort.is_quick)
+        share = np.inf if self._exact else effort
+        survey = Survey(self._emulator, self._stamps, program, wave, share, self._effort.is_quick)
+        survey.run()
         self._effort.executed(program.code, survey.work.instructions)
         work = survey.grid_work
         number = None if self._exact else self._repeats.like(program, work, effort)
@@ -177,6 +178,7 @@ class TimedDevice:
         for run in settling.runs:
             self._effort.simulated(run)
         write_launch(self._folder / _file(len(self._stored)), launch)
+        kernel = replace(self._spill.moved(launch.kernel), source=kernel.source)
         self._stored.append((kernel, result))
 
 

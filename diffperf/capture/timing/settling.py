@@ -1,6 +1,6 @@
-"""Simulate a launch's sample, and more of it where its time has not settled."""
+"""Simulate a little of a launch's sample, and more of it where its time has not settled."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,18 @@ from diffperf.sim.sums import KernelRun
 from diffperf.trace.kernel import Kernel
 from diffperf.trace.recorded.launch import Excerpt, Launch
 
-_SETTLED = 0.015
+FIRST_LOAD = 8e6  # as `Work` has it
+_FEWEST_WAVES = 3  # of half an excerpt
+_SETTLED = 0.01
 _LEAST_ERROR = 0.005  # the order of events alone moves a time by this much
 _CUT_ERROR = 0.03
-_DOUBLING_ERROR = 0.02  # assumed for each doubling of loops that are too short to test
+_FIXED_ERROR = 0.25  # of what the cost of a block's start and end takes off, if loops are short
 _MISMATCH_ERROR = 0.25  # of the distance between a stretch and those that it stands for
+
+
+class Estimate(NamedTuple):
+    cycles: float
+    error_cycles: float  # how far other ways of finding them are
 
 
 class Settling:
@@ -34,46 +41,62 @@ class Settling:
         return combined(kernel, self._gpu, probes, self._simulated(probes))
 
     def settled(self, excerpts: list[Excerpt], kinds: list[Stretch], wave_blocks: int) -> Launch:
-        """Half of each excerpt is tried first, unless a cut of the GPU makes it quick enough."""
-        chosen = [each if each.is_cut else _half(each, wave_blocks) for each in excerpts]
-        cycles, errors = self._parts(chosen).T
-        for number in np.argsort(-errors):
-            if (
-                np.linalg.norm(errors) > self._tolerance * cycles.sum()
-                and errors[number] > errors.max() / 2
-            ):
-                chosen[number] = excerpts[number]
-                cycles, errors = self._parts(chosen).T
+        """The excerpt with the largest error is doubled, until they are small or it is all."""
+        ladders = [_ladder(x, kind, wave_blocks) for x, kind in zip(excerpts, kinds, strict=True)]
+        while True:
+            chosen = [each[-1] for each in ladders]
+            cycles, errors = np.array(self._estimates(chosen)).T
+            growing = errors * [len(each) > 1 for each in ladders]
+            is_settled = np.linalg.norm(errors) <= self._tolerance * cycles.sum()
+            if is_settled or growing.max() <= errors.max() / 2:
+                break
+            ladders[np.argmax(growing)].pop()
         stood_for = sum(x.stands_for for x in kinds)  # none, if only the GPU is cut
         mismatch = _MISMATCH_ERROR * sum(x.mismatch for x in kinds) / max(stood_for, 1)
         least = _CUT_ERROR if excerpts[0].is_cut else _LEAST_ERROR
         error = np.linalg.norm([*errors / cycles.sum(), mismatch, least])
         return Launch(tuple(chosen), float(error))
 
-    def _parts(self, excerpts: list[Excerpt]) -> np.ndarray:
-        """The cycles of each, and how far a second way of finding them is from those."""
+    def _estimates(self, excerpts: list[Excerpt]) -> list[Estimate]:
         rougher = [each.halved if _can_halve(each) else each for each in excerpts]
         both = [probes_by_part(Launch(tuple(x), 0).kernel, self._gpu) for x in (excerpts, rougher)]
         self._simulated([probe for parts in both for own in parts for probe in own])  # side by side
-        found = []
-        for excerpt, probes, others in zip(excerpts, *both, strict=True):
-            cycles = weighted_cycles(probes, runs := self._simulated(probes))
-            errors = [_steady_error(probes, runs, excerpt)]
-            if _can_halve(excerpt):  # its error is about half as large with loops twice as long
-                errors.append((weighted_cycles(others, self._simulated(others)) - cycles) / 2)
-            elif excerpt.is_thinned:
-                doublings = np.log2(
-                    excerpt.block_instructions.sum() / excerpt.recorded_instructions
-                )
-                errors.append(_DOUBLING_ERROR * doublings * cycles)
-            found.append((cycles, np.linalg.norm(errors)))
-        return np.array(found)
+        return [self._estimate(*each) for each in zip(excerpts, *both, strict=True)]
+
+    def _estimate(self, excerpt: Excerpt, probes: list[Probe], rougher: list[Probe]) -> Estimate:
+        cycles = weighted_cycles(probes, runs := self._simulated(probes))
+        own = [(x, run) for x, run in zip(probes, runs, strict=True) if x.source is excerpt.kernel]
+        errors = [_steady_error(own, excerpt)]
+        if _can_halve(excerpt):  # its error is about half as large with loops twice as long
+            errors.append((weighted_cycles(rougher, self._simulated(rougher)) - cycles) / 2)
+        elif excerpt.is_thinned:
+            taken = sum(x.weight * run.cycles for x, run in own)
+            issued = sum(x.weight * run.totals["issued"] for x, run in own)
+            errors.append(_FIXED_ERROR * (taken / issued * excerpt.instructions - cycles))
+        return Estimate(cycles, float(np.linalg.norm(errors)))
 
     def _simulated(self, probes: list[Probe]) -> list[KernelRun]:
         if new := [*{each.key: each for each in probes if each.key not in self._runs}.values()]:
             [runs] = run_apart([each.kernel() for each in new], [self._gpu], detailed=True)
             self._runs |= {x.key: (x, run) for x, run in zip(new, runs, strict=True)}
         return [self._runs[each.key][1] for each in probes]
+
+
+def _ladder(excerpt: Excerpt, kind: Stretch, wave_blocks: int) -> list[Excerpt]:
+    """Each is half of the one before. A cut of the GPU is quick enough for all of it."""
+    ladder, load = (
+        [excerpt],
+        kind.work.load * excerpt.recorded_instructions / kind.work.instructions,
+    )
+    while load > FIRST_LOAD and not excerpt.is_cut:
+        if _can_halve(excerpt):
+            excerpt = excerpt.halved
+        elif not excerpt.is_thinned and excerpt.used_blocks >= 2 * _FEWEST_WAVES * wave_blocks:
+            excerpt = excerpt.with_last_blocks(excerpt.used_blocks // 2)
+        else:
+            break
+        ladder, load = [*ladder, excerpt], load / 2
+    return ladder
 
 
 def _can_halve(excerpt: Excerpt) -> bool:
@@ -83,19 +106,8 @@ def _can_halve(excerpt: Excerpt) -> bool:
     return excerpt.halved.halved.recorded_instructions < 0.9 * excerpt.halved.recorded_instructions
 
 
-def _half(excerpt: Excerpt, wave_blocks: int) -> Excerpt:
-    if excerpt.is_thinned:
-        return excerpt.halved if _can_halve(excerpt) else excerpt
-    return (
-        replace(excerpt, used_blocks=excerpt.used_blocks // 2)
-        if excerpt.used_blocks >= 6 * wave_blocks
-        else excerpt
-    )
-
-
-def _steady_error(probes: list[Probe], runs: list[KernelRun], excerpt: Excerpt) -> float:
+def _steady_error(own: list[tuple[Probe, KernelRun]], excerpt: Excerpt) -> float:
     """Two runs' difference against the pace in the middle of the longer, and the draw's luck."""
-    own = [(x, run) for x, run in zip(probes, runs, strict=True) if x.source is excerpt.kernel]
     if len(own) < 2:
         return 0.0
     (more, long), (fewer, short) = own

@@ -20,6 +20,7 @@ from diffperf.trace.recorded.thinning import thinned
 _REQUEST_LOAD, _MISS_LOAD, _STEP_LOAD = 6, 16, 1000
 # Roughly what a GPU takes, in instructions, for such a line and for one from DRAM.
 _REQUEST_COST, _MISS_COST = 8, 50
+_RECORD_BYTES = 4  # that count as much as an instruction's load
 _FEW_WRITE_BACKS = 2048
 _MOST_PENDING_BYTES = 1 << 27
 
@@ -32,7 +33,7 @@ class Work:
         self.requests = self.banks = self.missed_lines = self.written_back_lines = 0.0
         self.written_lines = 0.0
         self._edges: Float64[np.ndarray, " rows+1"] = np.zeros(rows + 1)
-        self.instructions = 0
+        self.instructions = self.record_bytes = 0
 
     def count(self, piece: Piece) -> None:
         runs, size = piece.recording.runs, len(self._edges)
@@ -40,6 +41,7 @@ class Work:
             runs["row"] + runs["count"], None, size
         )
         self.instructions += piece.recording.instructions
+        self.record_bytes += runs.nbytes + piece.recording.events.nbytes
         self.requests, self.banks = self.requests + piece.requests, self.banks + piece.banks
 
     def add(self, other: "Work") -> None:
@@ -56,6 +58,11 @@ class Work:
     @property
     def load(self) -> float:
         return self.instructions + _REQUEST_LOAD * self.requests + _MISS_LOAD * self.missed_lines
+
+    @property
+    def kept_load(self) -> float:
+        """More, if its record is large for it."""
+        return max(self.load, self.record_bytes / _RECORD_BYTES)
 
     @property
     def step_load(self) -> float:
@@ -158,7 +165,7 @@ class Stretch:
         """Halve its loops until so many blocks have at most that load. A batch may be under way."""
         work = self.work
         begun = work.blocks or np.count_nonzero(self._warp_lengths[::WARP_SIZE])
-        load = max(work.load * blocks / begun, work.step_load)
+        load = max(work.kept_load * blocks / begun, work.step_load)
         share = 2.0 ** min(np.floor(np.log2(most_load / load)), 0)
         if share < self.share:
             self._recordings = [

@@ -13,9 +13,10 @@ from diffperf.capture.timing.stretch import Stretch, Work, scatter_of
 
 # Loads, as `Work` has them.
 WHOLE_LOAD = 16e6  # a launch up to this is not sampled
-STRETCH_LOAD = 6e6
-THINNED_LOAD = 32e6  # of three waves, or of the grid if it is smaller
-_MOST_STRETCH_LOAD = 40e6
+STRETCH_LOAD = 16e6
+THINNED_LOAD = 80e6  # of three waves, or of the grid if it is smaller
+_MOST_STRETCH_LOAD = 80e6
+_QUICK_SHARE = 0.4  # of those three, since a quick run simulates all that it keeps
 
 _FEWEST_WAVES = 2
 _WHOLE_GRID_WAVES = 5  # two runs of a stretch would cost about as much
@@ -33,20 +34,27 @@ class Survey:
     """After `run`, `kinds` has the stretches in order. One that has all blocks may be whole."""
 
     def __init__(
-        self, emulator: Emulator, stamps: Stamps, program: Program, wave_blocks: int, effort: float
+        self,
+        emulator: Emulator,
+        stamps: Stamps,
+        program: Program,
+        wave_blocks: int,
+        effort: float,
+        quick: bool = False,
     ) -> None:
         """`effort` scales the loads. If it is infinite, nothing is sampled."""
         self._emulator, self._stamps, self._program = emulator, stamps, program
         self._wave = min(wave_blocks, program.blocks)
         self._span = min(3 * wave_blocks, program.blocks)
-        self._batch_blocks, self._effort = 1, effort
+        self._batch_blocks, self._effort, self._quick = 1, effort, quick
+        self._room = effort * (_QUICK_SHARE if quick else 1)
         self.first_epoch, self.work = stamps.epoch, Work(len(program.code.instructions))
         self.kinds: list[Stretch] = []
         self.has_skipped = self._is_steady = False
 
-    def run(self, quick: bool) -> None:
+    def run(self) -> None:
         self._emulator.start(self._program, self._wave)
-        for stretch in self._stretches(quick and not self._program.code.awaits_blocks):
+        for stretch in self._stretches(self._quick and not self._program.code.awaits_blocks):
             self.work.add(stretch.work)
             stretch.stands_for += stretch.work.instructions
             if not stretch.is_kept:
@@ -56,7 +64,7 @@ class Survey:
             self.kinds.append(stretch)
             if not self._is_small(self.work):
                 for each in self.kinds:
-                    each.thin(self._span, self._effort * THINNED_LOAD)
+                    each.thin(self._span, self._room * THINNED_LOAD)
                 self._merge_kinds()
                 self._is_steady = any(x.work.distance(stretch.work) <= _STEADY for x in before)
         if self.is_whole:
@@ -74,7 +82,9 @@ class Survey:
 
     @property
     def is_whole(self) -> bool:
-        return self._is_small(self.work) and not self.has_skipped
+        """Also if the kinds have all blocks, since their runs would then take longer than one."""
+        kept = sum(each.work.blocks for each in self.kinds if each.share == 1)
+        return kept == self._program.blocks and (self._is_small(self.work) or not self._quick)
 
     def _is_small(self, *works: Work) -> bool:
         load = sum(each.load for each in works)
@@ -128,20 +138,20 @@ class Survey:
         """Whole waves, or the grid's end: enough to outlast its longest block, and for a mean."""
         stretch, total = Stretch(first, self._program, self._stamps), self._program.blocks
         work, stop, fewest = stretch.work, first, _FEWEST_WAVES * self._wave
-        effort = min(self._effort, 1)
+        effort, room = min(self._effort, 1), min(self._room, 1)
         fewest = total if total <= _WHOLE_GRID_WAVES * self._wave else fewest
         while stop < total:
             waves = max(int(effort * self._batch_blocks) // self._wave, 1)
             stop = min(stop + waves * self._wave, total)
             self._run_to(stretch, stop)
-            if work.load < effort * STRETCH_LOAD or total - stop < max(work.blocks / 2, fewest):
+            if work.load < room * STRETCH_LOAD or total - stop < max(work.blocks / 2, fewest):
                 continue
             lengths = stretch.block_instructions
             wanted = max(
                 0.75 * fewest * lengths.max() / lengths.mean(),
                 effort * (scatter_of(lengths) / _NOISE) ** 2,
             )
-            is_full = work.load * stretch.share > effort * _MOST_STRETCH_LOAD
+            is_full = work.kept_load * stretch.share > room * _MOST_STRETCH_LOAD
             if work.blocks >= fewest and (work.blocks >= wanted or is_full):
                 break
         stretch.close()
@@ -158,10 +168,10 @@ class Survey:
                 stretch.add(pieces)
                 emulator.settings |= self._stamps.settings
                 if stretch.is_overfull and not self._is_small(self.work, work):
-                    stretch.thin(self._span, self._effort * THINNED_LOAD)
+                    stretch.thin(self._span, self._room * THINNED_LOAD)
             work.blocks += len(blocks)
             if not self._is_small(self.work, work):
-                stretch.thin(self._span, self._effort * THINNED_LOAD)
+                stretch.thin(self._span, self._room * THINNED_LOAD)
             stretch.end()
             fitting = _BATCH_INSTRUCTIONS * len(blocks) / (work.load - before)
             self._batch_blocks = int(min(max(fitting, emulator.width), 64 * self._batch_blocks))

@@ -55,11 +55,14 @@ class Mirror:
         self, named: Iterable[tuple[str, Span]], changed: Callable[[int, int], None]
     ) -> None:
         """`changed` hears the address and the bytes of each copy that was out of date."""
-        self._used = {}
-        for name, span in sorted(named, key=lambda each: each[1]):
-            if self._used and span.start < (last := next(reversed(self._used))).stop:
-                name, span = self._used.pop(last), Span(last.start, max(last.stop, span.stop))
-            self._used[span] = name
+        merged: list[tuple[int, str, Span]] = []
+        for number, (name, span) in sorted(enumerate(named), key=lambda each: each[1][1]):
+            if merged and span.start < (last := merged[-1][2]).stop:
+                number, name = min(merged.pop()[:2], (number, name))
+                span = Span(last.start, max(last.stop, span.stop))
+            merged.append((number, name, span))
+        # As given, since the host's addresses differ from run to run.
+        self._used = {span: name for _, name, span in sorted(merged)}
         self._make_room()
         for span, name in self._used.items():
             skew = span.start % _ALIGNMENT_BYTES

@@ -74,7 +74,7 @@ class Report:
         """
         path = self.folder / PAGE_FILE if path is None else Path(path)
         with self._stored.reading():
-            text = render(self._page, self.verb)
+            text = render(self._page, "run" if "program" in self._stored.fields else self.verb)
         charts = (each for each in self._blocks() if isinstance(each, Chart))
         beside = {f"{each.name}.svg": each.figure for each in charts if each.beside_page}
         names = [*beside, *[PAGE_FILE] * (path.name == PAGE_FILE)]  # any other is the caller's

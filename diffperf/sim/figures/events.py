@@ -9,13 +9,22 @@ from diffperf.gpu.energy import Events
 from diffperf.isa import decode
 from diffperf.trace.kernel import NO_REGISTER, ZERO_REGISTER, Kernel, Trace, Unit
 
+_STORED_AT_ONCE = 1 << 22
+
 
 def executions(kernel: Kernel) -> Int[np.ndarray, " ops"]:
     """How often each op runs."""
-    start, stored = kernel.warp_start.ravel(), len(kernel.stream)
-    end = start + kernel.warp_length.ravel()
-    warps = np.cumsum(np.bincount(start, None, stored + 1) - np.bincount(end, None, stored + 1))
-    return np.bincount(kernel.stream, warps[:stored], len(kernel.ops.pc)).astype(np.int64)
+    start, executed = kernel.warp_start.ravel(), np.zeros(len(kernel.ops.pc))
+    ends = start, start + kernel.warp_length.ravel()
+    for first in range(0, len(kernel.stream), _STORED_AT_ONCE):
+        ops = kernel.stream[first : first + _STORED_AT_ONCE]
+        opened, closed = (
+            np.bincount(np.clip(x - first, 0, len(ops)), None, len(ops)) for x in ends
+        )
+        executed += np.bincount(
+            ops, np.cumsum(opened[: len(ops)] - closed[: len(ops)]), len(executed)
+        )
+    return executed.astype(np.int64)
 
 
 def launch_executions(kernel: Kernel) -> Float[np.ndarray, " ops"]:

@@ -63,6 +63,12 @@ class Excerpt:
         sectors = l2.sectors[chosen] | _ALL_SECTORS
         return replace(l2, lines=lines[found], ranks=ranks.astype(np.int32), sectors=sectors)
 
+    def with_last_blocks(self, blocks: int) -> "Excerpt":
+        """It has the same kernel, so that runs of that serve both."""
+        fewer = replace(self, used_blocks=blocks)
+        vars(fewer)["kernel"] = self.kernel
+        return fewer
+
     @cached_property
     def halved(self) -> "Excerpt":
         blocks = math.prod(self.header.cluster)
