@@ -144,7 +144,9 @@ class Survey:
             waves = max(int(effort * self._batch_blocks) // self._wave, 1)
             stop = min(stop + waves * self._wave, total)
             self._run_to(stretch, stop)
-            if work.load < room * STRETCH_LOAD or total - stop < max(work.blocks / 2, fewest):
+            # Two waves give a steady time from one alone, so they must save more to be enough.
+            least = room * STRETCH_LOAD * (2 if work.blocks < self._span else 1)
+            if work.load < least or total - stop < max(work.blocks / 2, fewest):
                 continue
             lengths = stretch.block_instructions
             wanted = max(
