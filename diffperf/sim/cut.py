@@ -24,6 +24,7 @@ from diffperf.sim.sums import KernelRun
 from diffperf.trace.kernel import FIRST_LOCAL_LINE, WARP_SIZE, Kernel, Kind, Requests, Residency
 from diffperf.trace.ragged import is_among, spans, starts_of
 from diffperf.trace.recorded.launch import PAGE_LINES
+from diffperf.trace.steps import request_ops
 
 # Another block's use of a line counts as at the same time within this share of a wave.
 _TOGETHER, _MOST_TOGETHER = 0.02, 0.9
@@ -222,10 +223,7 @@ def _slice_rates(
 def _is_atomic(kernel: Kernel) -> Bool[np.ndarray, " requests"]:
     ops, found = kernel.ops, np.zeros(len(kernel.requests.line), bool)
     if (ops.kind == Kind.ATOMIC).any():
-        op = kernel.stream[spans(kernel.warp_start.ravel(), kernel.warp_length.ravel())]
-        found[kernel.warp_request[0, 0] :] = np.repeat(
-            ops.kind[op] == Kind.ATOMIC, ops.requests[op]
-        )
+        found[kernel.warp_request[0, 0] :] = ops.kind[request_ops(kernel)] == Kind.ATOMIC
     return found
 
 

@@ -54,6 +54,17 @@ def test_a_sample_has_the_time_and_the_results_of_the_whole(run, shape, blocks, 
     assert diffperf.simulate(sampled.path, GPU).cycles == pytest.approx(kernel.cycles)
 
 
+@pytest.mark.parametrize(("turns", "reads"), [(100, 1), (400, 2)])
+def test_short_loops_find_a_row_again_only_where_whole_ones_do(run, monkeypatch, turns, reads):
+    monkeypatch.setattr(survey, "THINNED_LOAD", survey.THINNED_LOAD / 8)
+    sampled, exact = (run("twice", 96, turns, 0, exact=each)[0] for each in (False, True))
+    [kernel], [whole] = sampled.result.kernels, exact.result.kernels
+    assert sampled.trace.kernels[0].warp_instructions < whole.warp_instructions / 4
+    assert whole.traffic.dram_reads == pytest.approx(96 * turns * 16 * reads, rel=0.1)
+    assert kernel.cycles == pytest.approx(whole.cycles, rel=0.06)
+    assert diffperf.simulate(sampled.path, GPU).cycles == pytest.approx(kernel.cycles)
+
+
 def test_a_sample_serves_other_designs(run):
     paths = [run("even", 4000, 8, 1, exact=each)[0].path for each in (False, True)]
     sampled, exact = (diffperf.simulate(x, GPU.replace({"sm.count": 7})).cycles for x in paths)

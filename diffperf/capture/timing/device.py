@@ -23,7 +23,7 @@ from diffperf.results.gpu_label import GpuLabel
 from diffperf.results.simulation import KernelResult, Result
 from diffperf.sim.cut import can_cut
 from diffperf.sim.figures.summary import kernel_result
-from diffperf.sim.occupancy import Needs
+from diffperf.sim.occupancy import Needs, launch_of
 from diffperf.sim.prefixes import wave_blocks
 from diffperf.support.files import atomic_path, write_text
 from diffperf.support.spilling import Spill
@@ -155,7 +155,7 @@ class TimedDevice:
             if self._timings is not None and key in self._timings:
                 self._stored.append(self._timings[key])
             else:
-                self._store(survey, program, names, wave, Settling(self._gpu, effort))
+                self._store(survey, program, names, needs, Settling(self._gpu, effort))
             if self._timings is not None:
                 self._timings[key] = self._stored[-1]
         assert number is not None
@@ -163,16 +163,18 @@ class TimedDevice:
         return number
 
     def _store(
-        self, survey: Survey, program: Program, names: ArrayNames, wave: int, settling: Settling
+        self, survey: Survey, program: Program, names: ArrayNames, needs: Needs, settling: Settling
     ) -> None:
         header = program.header(names)
         excerpts = [each.excerpt(header, survey.first_epoch) for each in survey.kinds]
         is_cut = self._effort.is_quick and can_cut(self._gpu) and survey.work.load > _CUT_LOAD
-        excerpts = [replace(each, is_cut=is_cut) for each in excerpts]
+        wave = int(wave_blocks(np, needs, self._gpu))
+        l1_lines = int(launch_of(np, needs, self._gpu).l1_lines * self._gpu.sm.count)
+        excerpts = [
+            replace(x, is_cut=is_cut, wave_blocks=wave, l1_lines=l1_lines) for x in excerpts
+        ]
         is_whole = len(excerpts) == 1 and excerpts[0].is_whole and not is_cut
-        launch = (
-            Launch(tuple(excerpts)) if is_whole else settling.settled(excerpts, survey.kinds, wave)
-        )
+        launch = Launch(tuple(excerpts)) if is_whole else settling.settled(excerpts, survey.kinds)
         kernel = replace(launch.kernel, source=self._source_of(program.code))
         result = kernel_result(kernel, self._gpu, settling.run(kernel))
         for run in settling.runs:

@@ -40,9 +40,9 @@ class Settling:
         probes = probes_of(kernel, self._gpu)
         return combined(kernel, self._gpu, probes, self._simulated(probes))
 
-    def settled(self, excerpts: list[Excerpt], kinds: list[Stretch], wave_blocks: int) -> Launch:
+    def settled(self, excerpts: list[Excerpt], kinds: list[Stretch]) -> Launch:
         """The excerpt with the largest error is doubled, until they are small or it is all."""
-        ladders = [_ladder(x, kind, wave_blocks) for x, kind in zip(excerpts, kinds, strict=True)]
+        ladders = [_ladder(x, kind) for x, kind in zip(excerpts, kinds, strict=True)]
         while True:
             chosen = [each[-1] for each in ladders]
             cycles, errors = np.array(self._estimates(chosen)).T
@@ -82,12 +82,10 @@ class Settling:
         return [self._runs[each.key][1] for each in probes]
 
 
-def _ladder(excerpt: Excerpt, kind: Stretch, wave_blocks: int) -> list[Excerpt]:
+def _ladder(excerpt: Excerpt, kind: Stretch) -> list[Excerpt]:
     """Each is half of the one before. A cut of the GPU is quick enough for all of it."""
-    ladder, load = (
-        [excerpt],
-        kind.work.load * excerpt.recorded_instructions / kind.work.instructions,
-    )
+    ladder, wave_blocks = [excerpt], excerpt.wave_blocks
+    load = kind.work.load * excerpt.recorded_instructions / kind.work.instructions
     while load > FIRST_LOAD and not excerpt.is_cut:
         if _can_halve(excerpt):
             excerpt = excerpt.halved

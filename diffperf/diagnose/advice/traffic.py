@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from diffperf.diagnose.advice.edits.steps import accesses_of
 from diffperf.diagnose.advice.flaw import Launch
 from diffperf.gpu import Gpu
 from diffperf.results.occupancy import Occupancy
@@ -18,6 +17,7 @@ from diffperf.scaler.profiling import reuse
 from diffperf.sim.occupancy import occupancy_of
 from diffperf.sim.placement import Interleaving, place
 from diffperf.trace.kernel import LINE_BYTES, Kernel, Kind
+from diffperf.trace.steps import request_ops
 
 _OWN_CAPACITY = reuse.CAPACITY_POINTS // 2
 _OWN_SMS, _OWN_RESIDENT = reuse.SM_FACTORS.index(1.0), reuse.RESIDENT_FACTORS.index(1.0)
@@ -39,8 +39,7 @@ class Counts(NamedTuple):
 
 def counts_of(kernel: Kernel, gpu: Gpu) -> Counts:
     occupancy, requests = occupancy_of(kernel, gpu), kernel.requests
-    access = accesses_of(kernel)
-    kind = np.repeat(kernel.ops.kind[access], kernel.ops.requests[access])
+    kind = kernel.ops.kind[request_ops(kernel)]
     stores = requests.written_words != 0
     bypasses = np.isin(kind, (Kind.ATOMIC, Kind.UNCACHED_LOAD))
     loads = ~stores & ~bypasses

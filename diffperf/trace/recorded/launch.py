@@ -10,6 +10,7 @@ from jaxtyping import Int64
 from diffperf.trace.header import Header
 from diffperf.trace.kernel import FIRST_LOCAL_LINE, Kernel, Part, Residency
 from diffperf.trace.recorded.convert import kernel_of
+from diffperf.trace.recorded.passes import with_passes_apart
 from diffperf.trace.recorded.recording import Recording
 from diffperf.trace.recorded.thinning import FEWEST_TURNS, thinned
 
@@ -30,6 +31,9 @@ class Excerpt:
     used_lines: int  # distinct ones, as the blocks were executed
     missed_lines: int  # that they brought into L2
     is_cut: bool = False  # as in `Kernel`
+    # Of the GPU that ran it, or 0 if not known: the blocks at once, and the lines of all L1s.
+    wave_blocks: int = 0
+    l1_lines: int = 0
 
     @property
     def is_whole(self) -> bool:
@@ -45,9 +49,12 @@ class Excerpt:
 
     @cached_property
     def kernel(self) -> Kernel:
-        kernel = kernel_of(self.header, self.recordings)
-        l2 = self._drawn_residency(kernel) if self.is_thinned else self.l2
-        return replace(kernel, l2=l2, is_cut=self.is_cut)
+        kernel = replace(kernel_of(self.header, self.recordings), l2=self.l2, is_cut=self.is_cut)
+        if not self.is_thinned:
+            return kernel
+        kernel = replace(kernel, l2=self._drawn_residency(kernel))
+        wave_lines = self.used_lines * min(self.wave_blocks / len(self.block_instructions), 1)
+        return with_passes_apart(kernel, self.recordings[0].listing, wave_lines, self.l1_lines)
 
     def _drawn_residency(self, kernel: Kernel) -> Residency:
         """Short loops use the first of the lines, but must find as large a share of them in L2.

@@ -15,6 +15,17 @@ __global__ void count(int* totals, const int* steps, int turns, int slope) {
   totals[i] += total;
 }
 
+// Reads its block's row twice, as a softmax does.
+__global__ void twice(int* totals, const int* rows, int turns) {
+  const int* row = rows + blockIdx.x * turns * THREADS + threadIdx.x;
+  int most = 0, total = 0;
+#pragma unroll 1
+  for (int turn = 0; turn < turns; turn++) most = max(most, row[turn * THREADS]);
+#pragma unroll 1
+  for (int turn = 0; turn < turns; turn++) total += row[turn * THREADS] == most;
+  totals[blockIdx.x * THREADS + threadIdx.x] = total;
+}
+
 int main(int, char** words) {
   int blocks = atoi(words[2]), turns = atoi(words[3]), launches = atoi(words[4]), *totals, *steps;
   std::vector<int> host(blocks * THREADS), ones(4096, 1);
@@ -22,6 +33,10 @@ int main(int, char** words) {
   cudaMalloc(&steps, 4 * ones.size());
   cudaMemset(totals, 0, 4 * host.size());
   cudaMemcpy(steps, ones.data(), 4 * ones.size(), cudaMemcpyHostToDevice);
+  if (!strcmp(words[1], "twice")) {
+    cudaMalloc(&steps, 4 * host.size() * turns);
+    twice<<<blocks, THREADS>>>(totals, steps, turns);
+  }
   for (int launch = 1; launch <= launches; launch++) {
     int own_turns = strcmp(words[1], "growing") ? turns : turns * launch;
     count<<<blocks, THREADS>>>(totals, steps, own_turns, !strcmp(words[1], "triangle"));

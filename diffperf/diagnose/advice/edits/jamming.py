@@ -13,12 +13,13 @@ from jaxtyping import Bool, Int
 
 from diffperf.diagnose.advice.edits.dataflow import Chosen, Dataflow, Loop
 from diffperf.diagnose.advice.edits.recoding import ops_at, recoded, with_columns
-from diffperf.diagnose.advice.edits.steps import ABSORBED, Arrangement, Steps, ranks, rearranged
+from diffperf.diagnose.advice.edits.steps import ABSORBED, Arrangement, ranks, rearranged
 from diffperf.isa.control import Control
 from diffperf.trace.costs.coalescing import MOST_PASSES
 from diffperf.trace.kernel import WARP_SIZE, ZERO_REGISTER, Kernel, Ops
 from diffperf.trace.operands import MOST_REGISTERS
 from diffperf.trace.ragged import changes, starts_of
+from diffperf.trace.steps import Steps
 
 MOST_ITEMS = 16  # for which there are PCs between two instructions
 _ALIKE = 0.8

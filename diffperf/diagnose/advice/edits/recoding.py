@@ -7,12 +7,13 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from diffperf.diagnose.advice.edits.dataflow import Chosen, Dataflow
-from diffperf.diagnose.advice.edits.steps import Arrangement, Steps, rearranged, without
+from diffperf.diagnose.advice.edits.steps import Arrangement, rearranged, without
 from diffperf.isa import decode
 from diffperf.isa.control import Control
 from diffperf.isa.terms import INSTRUCTION_BYTES
 from diffperf.sim.figures.events import executions
 from diffperf.trace.kernel import ZERO_REGISTER, Kernel, Ops
+from diffperf.trace.steps import Steps
 
 
 def ops_at(ops: Ops, rows: Int[np.ndarray, " rows"]) -> Ops:

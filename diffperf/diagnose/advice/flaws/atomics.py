@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from diffperf.diagnose.advice.edits.recoding import recoded, substituted, with_columns
-from diffperf.diagnose.advice.edits.steps import accesses_of, request_warps
 from diffperf.diagnose.advice.flaw import Flaw, Launch, has_direction, worst_place
 from diffperf.isa import Direction
 from diffperf.sim.costs import ldst_passes
 from diffperf.trace.kernel import Kind
+from diffperf.trace.steps import request_ops, request_warps
 
 _LEAST_REPEATS = 4  # of a sector in a block, or of a word in a warp
 _SHUFFLES = 5  # that add up a warp's values
@@ -22,8 +22,7 @@ def contended_atomics(launch: Launch) -> Iterator[Flaw]:
     is_atomic = ops.kind == Kind.ATOMIC
     if not is_atomic.any():
         return
-    access, requests = accesses_of(kernel), kernel.requests
-    request_op = np.repeat(access, ops.requests[access])
+    request_op, requests = request_ops(kernel), kernel.requests
     rows = np.flatnonzero(is_atomic[request_op])[::-1]
     blocks = request_warps(kernel)[rows] // kernel.warp_length.shape[1]
     keys = blocks * len(kernel.lines) + requests.line[rows]

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from diffperf.diagnose.advice.edits.steps import Arrangement, Steps, ranks, rearranged, steps_of
+from diffperf.diagnose.advice.edits.steps import Arrangement, ranks, rearranged
 from diffperf.diagnose.advice.flaw import Flaw, Launch, place_of, worst_place
 from diffperf.trace.kernel import Kernel, Kind
 from diffperf.trace.ragged import changes, spans
+from diffperf.trace.steps import Steps, steps_of
 
 # A shorter excess is one thread's chain, as in the last steps of a reduction: it cannot be shared.
 _LEAST_EXCESS = 32

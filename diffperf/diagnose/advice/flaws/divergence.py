@@ -5,13 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import Bool, Float
 
-from diffperf.diagnose.advice.edits.steps import Steps, ranks, steps_of, without
+from diffperf.diagnose.advice.edits.steps import ranks, without
 from diffperf.diagnose.advice.flaw import Flaw, Launch, has_flow, place_of, worst_place
 from diffperf.diagnose.advice.flaws.arithmetic import division_steps
 from diffperf.engine.shape import SUBCORES
 from diffperf.isa.terms import Flow, Kind
 from diffperf.trace.kernel import Kernel
 from diffperf.trace.ragged import changes, sorted_set
+from diffperf.trace.steps import Steps, steps_of
 
 _MOST_USED = 0.75  # of the lanes, in an instruction that is worth packing
 _LEAST_SAVED_SHARE = 0.04  # of the instructions

@@ -16,7 +16,6 @@ from diffperf.diagnose.advice.edits.jamming import (
     jammed_turns,
     jammed_warps,
 )
-from diffperf.diagnose.advice.edits.steps import accesses_of
 from diffperf.diagnose.advice.flaw import (
     Flaw,
     Launch,
@@ -30,6 +29,7 @@ from diffperf.isa import Direction
 from diffperf.sim.figures.events import is_general
 from diffperf.sim.occupancy import most_shared_bytes
 from diffperf.trace.kernel import WARP_SIZE, WORD_BYTES, Kernel, Kind, Unit
+from diffperf.trace.steps import accesses_of
 
 _ITEMS = 4
 _VECTOR_BYTES = 16

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int, UInt8
 from diffperf.diagnose.advice.edits.dataflow import ADDRESS, Chosen
 from diffperf.diagnose.advice.edits.jamming import Jam, are_alike, jammed_blocks
 from diffperf.diagnose.advice.edits.recoding import recoded, substituted, with_columns
-from diffperf.diagnose.advice.edits.steps import accesses_of, ranks, request_warps, without
+from diffperf.diagnose.advice.edits.steps import ranks, without
 from diffperf.diagnose.advice.flaw import (
     Flaw,
     Launch,
@@ -23,6 +23,7 @@ from diffperf.isa import Direction
 from diffperf.sim.figures.events import is_general
 from diffperf.sim.occupancy import most_shared_bytes
 from diffperf.trace.kernel import WARP_SIZE, WORD_BYTES, Kernel, Kind, Unit
+from diffperf.trace.steps import request_ops, request_warps
 
 _LEAST_BUSY = 0.3  # of the resource that would be relieved
 _LEAST_RELOADS = 6  # a stencil's few are served as well by L1
@@ -38,8 +39,7 @@ def reloads(launch: Launch) -> Iterator[Flaw]:
     kernel, ops = launch.kernel, launch.kernel.ops
     if max(launch.utilisation("l1"), launch.utilisation("l2")) < _LEAST_BUSY:
         return
-    op = accesses_of(kernel)
-    op = np.repeat(op, ops.requests[op])
+    op = request_ops(kernel)
     warp = request_warps(kernel)
     line, sectors, needed = _first_loads(launch, op, warp // kernel.warp_length.shape[1])
     loaded = np.bitwise_count(kernel.requests.sectors)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from diffperf.diagnose.advice.edits.steps import accesses_of, ranks, requests_at
+from diffperf.diagnose.advice.edits.steps import ranks, requests_at
 from diffperf.diagnose.advice.flaw import (
     Flaw,
     Launch,
@@ -18,6 +18,7 @@ from diffperf.diagnose.advice.flaw import (
 from diffperf.trace.costs.coalescing import LINE_SECTORS
 from diffperf.trace.kernel import Kernel, Kind
 from diffperf.trace.ragged import sorted_set, spans, starts_of
+from diffperf.trace.steps import accesses_of
 
 _KINDS = (Kind.LOAD, Kind.UNCACHED_LOAD, Kind.STORE, Kind.ASYNC_COPY)
 _MOST_ARRAYS = 3
