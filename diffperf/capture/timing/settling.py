@@ -24,6 +24,7 @@ _MISMATCH_ERROR = 0.25  # of the distance between a stretch and those that it st
 class Estimate(NamedTuple):
     cycles: float
     error_cycles: float  # how far other ways of finding them are
+    can_improve: bool  # with twice as much of the excerpt
 
 
 class Settling:
@@ -45,8 +46,8 @@ class Settling:
         ladders = [_ladder(x, kind) for x, kind in zip(excerpts, kinds, strict=True)]
         while True:
             chosen = [each[-1] for each in ladders]
-            cycles, errors = np.array(self._estimates(chosen)).T
-            growing = errors * [len(each) > 1 for each in ladders]
+            cycles, errors, can_improve = np.array(self._estimates(chosen)).T
+            growing = errors * can_improve * [len(each) > 1 for each in ladders]
             is_settled = np.linalg.norm(errors) <= self._tolerance * cycles.sum()
             if is_settled or growing.max() <= errors.max() / 2:
                 break
@@ -66,14 +67,16 @@ class Settling:
     def _estimate(self, excerpt: Excerpt, probes: list[Probe], rougher: list[Probe]) -> Estimate:
         cycles = weighted_cycles(probes, runs := self._simulated(probes))
         own = [(x, run) for x, run in zip(probes, runs, strict=True) if x.source is excerpt.kernel]
-        errors = [_steady_error(own, excerpt)]
+        of_waves, of_loops = _steady_error(own, excerpt), 0.0
         if _can_halve(excerpt):  # its error is about half as large with loops twice as long
-            errors.append((weighted_cycles(rougher, self._simulated(rougher)) - cycles) / 2)
+            of_loops = (weighted_cycles(rougher, self._simulated(rougher)) - cycles) / 2
         elif excerpt.is_thinned:
             taken = sum(x.weight * run.cycles for x, run in own)
             issued = sum(x.weight * run.totals["issued"] for x, run in own)
-            errors.append(_FIXED_ERROR * (taken / issued * excerpt.instructions - cycles))
-        return Estimate(cycles, float(np.linalg.norm(errors)))
+            of_loops = _FIXED_ERROR * (taken / issued * excerpt.instructions - cycles)
+        # Longer loops do not mend what comes of too few waves.
+        can_improve = not excerpt.is_thinned or abs(of_loops) > of_waves
+        return Estimate(cycles, float(np.hypot(of_waves, of_loops)), can_improve)
 
     def _simulated(self, probes: list[Probe]) -> list[KernelRun]:
         if new := [*{each.key: each for each in probes if each.key not in self._runs}.values()]:
