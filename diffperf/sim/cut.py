@@ -28,6 +28,7 @@ from diffperf.trace.steps import request_ops
 
 # Another block's use of a line counts as at the same time within this share of a wave.
 _TOGETHER, _MOST_TOGETHER = 0.02, 0.9
+_REQUESTS_AT_ONCE = 1 << 20
 _HOT = 2  # times the mean load, from which a slice is not busy by chance
 _SCALED = (
     "clock.dram_mhz",
@@ -182,11 +183,12 @@ def _times(kernel: Kernel, gpu: Gpu) -> tuple[Float[np.ndarray, " requests"], fl
     wave_warps = gpu.sm.count * occupancy_of(kernel, gpu).warps_per_sm
     step = 1 / np.maximum(counts, 1)
     origin = np.arange(len(starts)) // wave_warps - starts * step
-    when = np.repeat(origin, counts) + np.arange(counts.sum()) * np.repeat(step, counts)
-    when = np.append(np.zeros(starts[0]), when)  # of blocks that a probe has left out
+    when = np.full(len(kernel.requests.line), np.inf, np.float32)  # a probe leaves blocks out
+    for warps in np.array_split(np.arange(len(starts)), len(when) // _REQUESTS_AT_ONCE + 1):
+        rows, own = spans(starts[warps], counts[warps]), np.repeat(warps, counts[warps])
+        when[rows] = origin[own] + rows * step[own]
     slack = np.clip(2 * WARP_SIZE / max(counts.mean(), 1), _TOGETHER, _MOST_TOGETHER)
-    when[: starts[0]] = np.inf
-    return when.astype(np.float32), float(slack)
+    return when, float(slack)
 
 
 def _slice_rates(
@@ -199,8 +201,8 @@ def _slice_rates(
     def loads(
         chosen: Int64[np.ndarray, " rows"] | slice, design: Gpu
     ) -> Float[np.ndarray, " slices"]:
-        packets = requests.packets[chosen] * changes[chosen]
-        by_line = np.bincount(requests.line[chosen], packets, len(kernel.lines))
+        line, packets = (x[chosen][changes[chosen]] for x in (requests.line, requests.packets))
+        by_line = np.bincount(line, packets, len(kernel.lines))
         hot = np.flatnonzero(by_line > _HOT * SECTORS)
         slices = design.dram.channels * design.l2.slices_per_channel
         placed = place(kernel.lines[hot], Interleaving.of(design))[:, 0]
@@ -211,7 +213,7 @@ def _slice_rates(
     slower = (
         whole.max() / loads(rows, small).max() if whole.max() > _HOT * whole.mean() else 1 / faster
     )
-    are_stores = requests.packets[first:] @ (requests.written_words[first:] != 0).astype(float) / 2
+    are_stores = requests.packets[first:].sum(where=requests.written_words[first:] != 0) / 2
     l2_faster = min(faster, 1 / slower) if are_stores > whole.sum() / 4 else faster
     return {
         "clock.l2_mhz": gpu.clock.l2_mhz * l2_faster,

@@ -23,6 +23,9 @@ from diffperf.trace.kernel import Kernel, Part
 
 # For a GPU whose waves are too large for a part. Its seams make single waves differ by a tenth.
 _REPEATED_WAVES = 6
+# A run of more would take minutes and gigabytes, so one wave then stands for all.
+MOST_RUN_LOAD = 300e6  # instructions, and for each request:
+REQUEST_LOAD = 6
 
 
 class Probe(NamedTuple):
@@ -81,7 +84,11 @@ def _terms(part: Part, wave: int, grid: int, ends_grid: bool) -> list[tuple[int,
     if part.used_blocks == grid or grid <= wave:
         return [(grid, part.instructions / real(grid))]
     waves = (part.used_blocks - rest) // wave
-    waves = waves if waves >= 2 else _REPEATED_WAVES
+    if waves < 2:
+        load = part.kernel.warp_instructions + REQUEST_LOAD * len(part.kernel.requests.line)
+        if load * min(_REPEATED_WAVES * wave, grid) / len(lengths) > MOST_RUN_LOAD:
+            return [(wave, part.instructions / real(wave))]
+        waves = _REPEATED_WAVES
     short, long = rest + waves // 2 * wave, rest + waves * wave
     if long >= grid:
         return [(grid, part.instructions / real(grid))]

@@ -11,6 +11,7 @@ from diffperf.capture.timing import device, settling, survey
 from diffperf.cli.main import main
 from diffperf.results import simulation
 from diffperf.results.stored import read_stored
+from diffperf.sim import probes
 
 THREADS = 128
 GPU = diffperf.load_gpu("rtx3070", {"sm.count": 4})
@@ -63,6 +64,17 @@ def test_short_loops_find_a_row_again_only_where_whole_ones_do(run, monkeypatch,
     assert whole.traffic.dram_reads == pytest.approx(96 * turns * 16 * reads, rel=0.1)
     assert kernel.cycles == pytest.approx(whole.cycles, rel=0.06)
     assert diffperf.simulate(sampled.path, GPU).cycles == pytest.approx(kernel.cycles)
+
+
+def test_one_wave_stands_for_blocks_that_are_too_long_for_more(run, monkeypatch):
+    monkeypatch.setattr(survey, "THINNED_LOAD", 1e12)
+    for module in (survey, probes):
+        monkeypatch.setattr(module, "MOST_RUN_LOAD", 3e5)
+    sampled, exact = (run("even", 4 * 48, 100, 1, exact=each)[0] for each in (False, True))
+    assert [len(x.block_instructions) for x in sampled.trace.kernels[0].parts] == [48]
+    [kernel] = sampled.result.kernels
+    assert kernel.cycles == pytest.approx(exact.result.cycles, rel=kernel.sample_error)
+    assert kernel.sample_error < 0.3
 
 
 def test_a_sample_serves_other_designs(run):

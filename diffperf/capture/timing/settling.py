@@ -1,5 +1,6 @@
 """Simulate a little of a launch's sample, and more of it where its time has not settled."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -108,14 +109,17 @@ def _can_halve(excerpt: Excerpt) -> bool:
 
 
 def _steady_error(own: list[tuple[Probe, KernelRun]], excerpt: Excerpt) -> float:
-    """Two runs' difference against the pace in the middle of the longer, and the draw's luck."""
-    if len(own) < 2:
+    """Two runs' difference against the pace in the middle of the longer, and the draw's luck.
+
+    A wave that stands for all is held against its own middle.
+    """
+    more, long = own[0]
+    taken = np.array([[x.blocks, run.totals["issued"], run.cycles] for x, run in own])
+    if len(own) == 1 and not more.blocks == excerpt.wave_blocks < math.prod(excerpt.header.grid):
         return 0.0
-    (more, long), (fewer, short) = own
+    blocks, between, steady = taken[0] - taken[1] if len(own) == 2 else taken[0] / 2
     assert long.stretches
     cycles, issued = np.pad(long.stretches.rows[:, :2].cumsum(axis=0), ((1, 0), (0, 0))).T
-    between = long.totals["issued"] - short.totals["issued"]
     start, stop = np.interp((issued[-1] + np.array([-between, between])) / 2, issued, cycles)
-    steady = long.cycles - short.cycles
-    luck = scatter_of(excerpt.block_instructions) / np.sqrt(more.blocks - fewer.blocks)
+    luck = scatter_of(excerpt.block_instructions) / np.sqrt(blocks)
     return np.hypot((stop - start) / steady - 1, luck) * steady * excerpt.instructions / between

@@ -10,14 +10,15 @@ from diffperf.capture.emulator.layout import STAMP_BITS
 from diffperf.capture.emulator.program import Program
 from diffperf.capture.timing.residency import Stamps, Touches
 from diffperf.isa.terms import WARP_SIZE
+from diffperf.sim.probes import REQUEST_LOAD
 from diffperf.trace.header import Header
 from diffperf.trace.recorded.launch import Excerpt
 from diffperf.trace.recorded.recording import Recording, joined
 from diffperf.trace.recorded.thinning import thinned
 
-# What simulating takes, in instructions: for a line that is asked for, for one from DRAM, and for
-# each step of the longest warp, since a round costs the same however few warps are in it.
-_REQUEST_LOAD, _MISS_LOAD, _STEP_LOAD = 6, 16, 1000
+# What simulating takes, in instructions: for a line from DRAM, and for each step of the longest
+# warp, since a round costs the same however few warps are in it.
+_MISS_LOAD, _STEP_LOAD = 16, 1000
 # Roughly what a GPU takes, in instructions, for such a line and for one from DRAM.
 _REQUEST_COST, _MISS_COST = 8, 50
 _RECORD_BYTES = 4  # that count as much as an instruction's load
@@ -57,7 +58,7 @@ class Work:
 
     @property
     def load(self) -> float:
-        return self.instructions + _REQUEST_LOAD * self.requests + _MISS_LOAD * self.missed_lines
+        return self.instructions + REQUEST_LOAD * self.requests + _MISS_LOAD * self.missed_lines
 
     @property
     def kept_load(self) -> float:
@@ -158,6 +159,10 @@ class Stretch:
         return np.concatenate(self._lengths)
 
     @property
+    def recorded_instructions(self) -> int:
+        return sum(each.instructions for each in self._recordings)
+
+    @property
     def is_overfull(self) -> bool:
         return sum(each.size_bytes for each in self._pending) > _MOST_PENDING_BYTES
 
@@ -197,7 +202,7 @@ class Stretch:
         work = self.work
         recordings = tuple(each.by_warp() for each in self._recordings)
         # Short loops never get to evict their own writes, so others must stand in for those.
-        is_cut = sum(each.instructions for each in recordings) < work.instructions
+        is_cut = self.recorded_instructions < work.instructions
         if self._evictable is None or is_cut:
             touches, share = self._touches, work.written_back_lines / max(work.missed_lines, 1)
         else:

@@ -10,6 +10,7 @@ from diffperf.capture.emulator.program import Program
 from diffperf.capture.emulator.running import Emulator
 from diffperf.capture.timing.residency import Stamps
 from diffperf.capture.timing.stretch import Stretch, Work, scatter_of
+from diffperf.sim.probes import MOST_RUN_LOAD
 
 # Loads, as `Work` has them.
 WHOLE_LOAD = 16e6  # a launch up to this is not sampled
@@ -84,7 +85,8 @@ class Survey:
     def is_whole(self) -> bool:
         """Also if the kinds have all blocks, since their runs would then take longer than one."""
         kept = sum(each.work.blocks for each in self.kinds if each.share == 1)
-        return kept == self._program.blocks and (self._is_small(self.work) or not self._quick)
+        is_quicker = not self._quick and self.work.kept_load <= MOST_RUN_LOAD
+        return kept == self._program.blocks and (self._is_small(self.work) or is_quicker)
 
     def _is_small(self, *works: Work) -> bool:
         load = sum(each.load for each in works)
@@ -144,6 +146,8 @@ class Survey:
             waves = max(int(effort * self._batch_blocks) // self._wave, 1)
             stop = min(stop + waves * self._wave, total)
             self._run_to(stretch, stop)
+            if total - stop >= self._wave and not self._has_room_for_a_wave(stretch):
+                break
             # Two waves give a steady time from one alone, so they must save more to be enough.
             least = room * STRETCH_LOAD * (2 if work.blocks < self._span else 1)
             if work.load < least or total - stop < max(work.blocks / 2, fewest):
@@ -158,6 +162,12 @@ class Survey:
                 break
         stretch.close()
         return stretch
+
+    def _has_room_for_a_wave(self, stretch: Stretch) -> bool:
+        """It may not if its blocks are long, and have no loops that could be shortened."""
+        work = stretch.work
+        load = work.kept_load * stretch.recorded_instructions / work.instructions
+        return load * (1 + self._wave / work.blocks) <= max(self._effort, 1) * MOST_RUN_LOAD
 
     def _run_to(self, stretch: Stretch, stop: int) -> None:
         emulator, work = self._emulator, stretch.work
