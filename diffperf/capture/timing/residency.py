@@ -47,7 +47,7 @@ class Stamps:
     def __init__(self, memory: GlobalMemory, capacity_lines: int, written_share: float = 1) -> None:
         """A line stays written only in that share of the capacity."""
         self._written_room = written_share * capacity_lines
-        self._first_line, self._capacity = memory.base // LINE_BYTES, capacity_lines
+        self._first_line, self.capacity_lines = memory.base // LINE_BYTES, capacity_lines
         self._stamps = sparse(-(-len(memory.storage) // LINE_BYTES), np.uint32)
         self.ages = Ages(*(np.zeros(0, each) for each in (np.int64, np.int64, np.int64, object)))
         self.epoch = self._oldest = 1
@@ -70,8 +70,8 @@ class Stamps:
     def copy(self, address: int, size_bytes: int) -> None:
         """It leaves its last lines, unchanged as far as L2 knows."""
         first, stop = address // LINE_BYTES, -(-(address + size_bytes) // LINE_BYTES)
-        step = max(self._capacity // _EPOCHS_IN_L2, 1)
-        for start in range(max(first, stop - _CAPACITIES_KEPT * self._capacity), stop, step):
+        step = max(self.capacity_lines // _EPOCHS_IN_L2, 1)
+        for start in range(max(first, stop - _CAPACITIES_KEPT * self.capacity_lines), stop, step):
             lines = np.arange(start, min(start + step, stop)) - self._first_line
             touches = self._touches(lines)
             self._stamps[lines] = self.epoch << STAMP_BITS | _VALID
@@ -99,8 +99,8 @@ class Stamps:
         self.written_lines += gained
         self.last_unseen = self.epoch if unseen_lines else self.last_unseen
         self.written_back_lines += self._held_written(before) + gained - self._held_written(ages)
-        self._oldest = int(ages.epochs[np.argmax(ages.younger < self._capacity)])
-        kept = (ages.lines > 0) & (ages.younger < _CAPACITIES_KEPT * self._capacity)
+        self._oldest = int(ages.epochs[np.argmax(ages.younger < self.capacity_lines)])
+        kept = (ages.lines > 0) & (ages.younger < _CAPACITIES_KEPT * self.capacity_lines)
         self.ages, self.epoch = Ages(*(each[kept] for each in ages)), self.epoch + 1
         if self.epoch == _MOST_EPOCHS:
             raise InputError(f"a program may make about {_MOST_EPOCHS:,} launches and copies.")

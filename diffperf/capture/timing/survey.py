@@ -17,7 +17,7 @@ WHOLE_LOAD = 16e6  # a launch up to this is not sampled
 STRETCH_LOAD = 16e6
 THINNED_LOAD = 80e6  # of three waves, or of the grid if it is smaller
 _MOST_STRETCH_LOAD = 80e6
-_QUICK_SHARE = 0.4  # of those three, since a quick run simulates all that it keeps
+_QUICK_SHARE = 0.4  # of the last two, since a quick run simulates all that it keeps
 
 _FEWEST_WAVES = 2
 _WHOLE_GRID_WAVES = 5  # two runs of a stretch would cost about as much
@@ -49,6 +49,8 @@ class Survey:
         self._span = min(3 * wave_blocks, program.blocks)
         self._batch_blocks, self._effort, self._quick = 1, effort, quick
         self._room = effort * (_QUICK_SHARE if quick else 1)
+        # A first launch needs as many waves as ever, or the cut's start and end would decide.
+        self._stretch_load = STRETCH_LOAD * min(2 * effort, 1) ** 2
         self.first_epoch, self.work = stamps.epoch, Work(len(program.code.instructions))
         self.kinds: list[Stretch] = []
         self.has_skipped = self._is_steady = False
@@ -98,14 +100,15 @@ class Survey:
             stretch = self._unrecorded(block, quick) or self._stretch(block)
             block += stretch.work.blocks
             yield stretch
-            step = stretch.work.blocks + self._wave
+            warming = self._warming_blocks(stretch.work)
+            step = stretch.work.blocks + warming
             if stretch.work.load > _LONG_STRETCH * self._effort * _QUICK_LOAD:
                 stops = min(stops, 1)
             while quick and stops and self.work.load > self._effort * _QUICK_LOAD:
                 gap = ((total - block) // stops - step) // self._wave * self._wave
                 stops -= 1
                 if gap > 0:
-                    stretch = self._skip(stretch, block, gap)
+                    stretch = self._skip(stretch, block, gap, warming)
                     block = stretch.first_block + stretch.work.blocks
                     yield stretch
 
@@ -120,15 +123,22 @@ class Survey:
         self._run_to(stretch, first + blocks)
         return stretch
 
-    def _skip(self, before: Stretch, block: int, gap: int) -> Stretch:
-        """The next stretch after a gap, and after a wave that brings back what L2 would hold."""
+    def _warming_blocks(self, work: Work) -> int:
+        """Whole waves that would fill L2, as far as they cost no more than a stretch."""
+        share = min(
+            self._stamps.capacity_lines / max(work.missed_lines, 1), self._stretch_load / work.load
+        )
+        return max(round(share * work.blocks / self._wave), 1) * self._wave
+
+    def _skip(self, before: Stretch, block: int, gap: int, warming_blocks: int) -> Stretch:
+        """The next stretch after a gap, and after blocks that bring back what L2 would hold."""
         self.has_skipped = True
         work, scale = before.work, gap / before.work.blocks
         unseen = work.missed_lines, min(work.written_lines, work.missed_lines)
         self._stamps.close_epoch(np.empty(0, TOUCH), *(round(scale * each) for each in unseen))
         warming = Stretch(block + gap, self._program, self._stamps, is_kept=False)
-        self._run_to(warming, block + gap + self._wave)
-        after = self._stretch(block + gap + self._wave)
+        self._run_to(warming, block + gap + warming_blocks)
+        after = self._stretch(block + gap + warming_blocks)
         means = [each.work.instructions / each.work.blocks for each in (before, after)]
         # Only in the first wave do all blocks race at once.
         share = 0 if self._program.code.awaits_blocks and before.first_block == 0 else 1 / 2
@@ -149,7 +159,7 @@ class Survey:
             if total - stop >= self._wave and not self._has_room_for_a_wave(stretch):
                 break
             # Two waves give a steady time from one alone, so they must save more to be enough.
-            least = room * STRETCH_LOAD * (2 if work.blocks < self._span else 1)
+            least = self._stretch_load * (2 if work.blocks < self._span else 1)
             if work.load < least or total - stop < max(work.blocks / 2, fewest):
                 continue
             lengths = stretch.block_instructions
