@@ -17,7 +17,7 @@ from diffperf.trace.tokens import distinct_records
 RUN = np.dtype([("warp", "i8"), ("row", "i4"), ("count", "i4"), ("lanes", "u4")], align=True)
 # One execution of an instruction with a guard, addresses or a barrier. An access has its first
 # lane's address in `base`; a barrier has its threads, times 16, plus its number;
-# an indexed load of constants has how many distinct addresses it reads.
+# an indexed load of constants has how many distinct words it reads.
 EVENT = np.dtype([("mask", "u4"), ("pattern", "u4"), ("base", "u8")])
 PATTERN = np.dtype([("deltas", "u8", WARP_SIZE)])  # from the first active lane's address
 

@@ -118,7 +118,7 @@ def _distinct(values: Value, mask: Value) -> Value:
 def load_constant(m: Machine, op: Instruction) -> None:
     (target, source), (kind, words) = op.operands, _layout(op)
     if source.terms:
-        m.event.base = _distinct(m.raw(source.terms[0]), m.mask)
+        m.event.base = _distinct(m.raw(source.terms[0]) >> 2, m.mask)  # a turn reads a word
     for word, value in enumerate([m.constant(source, 4 * word, kind) for word in range(words)]):
         m.write(target, value, word)
 
