@@ -93,8 +93,8 @@ def limit_of(launch: Launch, cycles: Mapping[str, float]) -> str:
     else:
         why, lift = _WAITS[_longest_wait(cycles, delay)]
         sentence = (
-            f"is bound by latency: no resource is over {max(shares.values()):.0%} of its peak,"
-            f" {why}. {lift}."
+            f"is bound by latency: no resource is over {max(0.01, *shares.values()):.0%} of its"
+            f" peak, {why}. {lift}."
         )
     return f"{name} {sentence}"
 
@@ -115,5 +115,5 @@ def cycles_by_name(tree: Mapping[str, Any]) -> dict[str, float]:
 
 def reached(rates: Mapping[str, float]) -> str:
     forms = {"gflop_per_s": "{:,.0f} GFLOP/s", "dram_gb_per_s": "{:,.0f} GB/s of DRAM"}
-    known = [form.format(rates[key]) for key, form in forms.items() if key in rates]
+    known = [form.format(rates[key]) for key, form in forms.items() if rates.get(key, 0) >= 1]
     return f"It reaches {', and '.join(known)}." * bool(known)

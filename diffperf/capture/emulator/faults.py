@@ -7,6 +7,7 @@ from diffperf.capture.emulator.machine import Unsupported
 from diffperf.capture.emulator.memory import GlobalMemory
 from diffperf.capture.emulator.program import Program
 from diffperf.support.errors import InputError
+from diffperf.support.names import function_name
 from diffperf.trace.clusters import place_of
 
 
@@ -37,9 +38,8 @@ class Place(NamedTuple):
 
     def __str__(self) -> str:
         op, (block, thread) = self.program.code.instructions[self.row], self.coordinates()
-        return (
-            f"{op.place} ({op.opcode} in {self.program.name}, block ({block}), thread ({thread}))"
-        )
+        kernel = function_name(self.program.name)
+        return f"{op.place} ({op.opcode} in {kernel}, block ({block}), thread ({thread}))"
 
 
 def refusal(place: Place, problem: str, kind: type[KernelFault] = KernelFault) -> KernelFault:

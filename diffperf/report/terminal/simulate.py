@@ -40,7 +40,7 @@ def print_result(result: Result) -> None:
         sample = f"{kernel.sampled_blocks:,} of {blocks:,} blocks"
         sample = "shortened loops" if kernel.sampled_blocks == blocks else sample
         doubts = f", but {'; '.join(kernel.sample_doubts)}" * bool(kernel.sample_doubts)
-        error = f", to about {kernel.sample_error:.1%}" if kernel.sample_error else ""
+        error = f"; expect {kernel.sample_error:.1%} of error" if kernel.sample_error else ""
         line = f"{shortened(kernel.name)} is extrapolated from {sample}{doubts}{error}."
         console.print(line, soft_wrap=True)
     if len(samples) > _ROWS:
