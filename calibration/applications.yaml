@@ -10,6 +10,7 @@ ga100:
     fetch.line_cycles: 35
     l2.atomic_cycles: 1.2
     dram.latency_cycles: 195.1
+    dram.ccd_clocks: 1.019
 ga10x:
   cards: [rtx3080, a10]
   start:

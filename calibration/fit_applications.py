@@ -30,7 +30,7 @@ RECIPES = yaml.safe_load(Path(__file__).with_name("applications.yaml").read_byte
 KEY = ["program", "kernel", "gpu"]
 FOLDS, ROUNDS, SEED = 2, 2, 0
 # A fit simulates its rows several times, so it takes those that are quick.
-MOST_FITTED_INSTRUCTIONS, MOST_FITTED_KERNELS = 4e6, 2  # recorded; of one program
+MOST_FITTED_INSTRUCTIONS, MOST_FITTED_KERNELS = 8e6, 2  # recorded; of one program
 
 
 def first_launches(table: pd.DataFrame, runs: Path) -> pd.DataFrame:

@@ -140,8 +140,8 @@ class _Lines:
 
         slices = gpu.dram.channels * gpu.l2.slices_per_channel
         capacity = slices * gpu.l2.slice_kib * LINES_PER_KIB
-        held = min(capacity, self._l2.launch_lines if gpu.l2.empty_at_launch else np.inf)
-        is_cold = ~is_among(kernel.lines, self._l2.lines[self._l2.ranks < held])
+        stays = self._l2.is_of_launch | (not gpu.l2.empty_at_launch)
+        is_cold = ~is_among(kernel.lines, self._l2.lines[stays & (self._l2.ranks < capacity)])
         later = np.flatnonzero(self._is_own & (own_first > first + slack))
         order = np.sort(first[used])
         between = np.searchsorted(order, own_first[later]) - np.searchsorted(order, first[later])
@@ -209,12 +209,12 @@ def _slice_rates(
         rest = by_line.sum() - by_line[hot].sum()
         return np.bincount(placed, by_line[hot], slices) + (rest + 1) / slices
 
-    whole = loads(slice(first, None), gpu)
-    slower = (
-        whole.max() / loads(rows, small).max() if whole.max() > _HOT * whole.mean() else 1 / faster
-    )
+    whole, own = loads(slice(first, None), gpu), loads(rows, small)
+    slower = whole.max() / own.max() if whole.max() > _HOT * whole.mean() else 1 / faster
     are_stores = requests.packets[first:].sum(where=requests.written_words[first:] != 0) / 2
-    l2_faster = min(faster, 1 / slower) if are_stores > whole.sum() / 4 else faster
+    # The clock slows the loads too, so the stores must be what keeps that slice busy.
+    outweigh = whole.max() > requests.packets[first:].sum(where=~changes[first:]) / len(whole)
+    l2_faster = min(faster, 1 / slower) if are_stores > whole.sum() / 4 and outweigh else faster
     return {
         "clock.l2_mhz": gpu.clock.l2_mhz * l2_faster,
         "clock.network_mhz": gpu.clock.network_mhz * faster,

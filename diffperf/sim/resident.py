@@ -50,7 +50,7 @@ def after_blocks(kernel: Kernel, blocks: int) -> Residency | None:
 
 def after_flush(l2: Residency) -> Residency:
     """Only the lines of the launch's own earlier blocks stay."""
-    own = l2.ranks < l2.launch_lines
+    own = l2.is_of_launch
     return replace(l2, lines=l2.lines[own], ranks=l2.ranks[own], sectors=l2.sectors[own])
 
 
@@ -84,7 +84,8 @@ def resident_contents(
     ways = ways_of(slice_lines, rows // slices, np.arange(rows) // slices)
 
     number = np.searchsorted(known, l2.lines)
-    own = np.flatnonzero((np.append(known, 0)[number] == l2.lines) & (l2.ranks < held))
+    stays = l2.is_of_launch | (not flushes_l2(gpu))
+    own = np.flatnonzero((np.append(known, 0)[number] == l2.lines) & stays)
     row = placement[number[own], 1] * slices + placement[number[own], 0]
     order = np.lexsort((l2.ranks[own], row))
     own, row = own[order], row[order]

@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float32, Int32, Int64, Shaped, UInt8, UInt16, UInt32, UInt64
+from jaxtyping import Bool, Float32, Int32, Int64, Shaped, UInt8, UInt16, UInt32, UInt64
 
 from diffperf.isa.terms import WARP_SIZE as WARP_SIZE
 from diffperf.isa.terms import Kind as Kind
@@ -22,6 +22,8 @@ MAX_SOURCES = 5
 # threads: `FIRST_LOCAL_LINE + warp * LOCAL_WORDS + word`, with the warps counted over the trace.
 FIRST_LOCAL_LINE = 1 << 57
 LOCAL_WORDS = 1 << 22
+# Between the addresses and those are stand-ins for lines that a shortened loop uses again.
+FIRST_STAND_IN = 1 << 44
 
 # One numbering serves every register file, so that one scoreboard tracks them all.
 ZERO_REGISTER = 255  # R0 to R255 keep their numbers
@@ -105,6 +107,10 @@ class Residency:
     sectors: UInt8[np.ndarray, " held"]  # bit i: sector i is there; bit 4 + i: it was written
     launch_lines: int  # the ranks below this are of earlier blocks of the same launch
     written_share: float  # of any other lines that it evicts
+
+    @property
+    def is_of_launch(self) -> Bool[np.ndarray, " held"]:
+        return (self.ranks < self.launch_lines) | (self.lines >= FIRST_STAND_IN)
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,10 @@ def test_short_loops_find_a_row_again_only_where_whole_ones_do(run, monkeypatch,
     assert whole.traffic.dram_reads == pytest.approx(96 * turns * 16 * reads, rel=0.1)
     assert kernel.cycles == pytest.approx(whole.cycles, rel=0.06)
     assert diffperf.simulate(sampled.path, GPU).cycles == pytest.approx(kernel.cycles)
+    flushing = GPU.replace({"l2.empty_at_launch": True})
+    assert diffperf.simulate(sampled.path, flushing).cycles == pytest.approx(
+        kernel.cycles, rel=0.02
+    )
 
 
 def test_one_wave_stands_for_blocks_that_are_too_long_for_more(run, monkeypatch):
@@ -103,6 +107,18 @@ def test_a_cut_of_the_gpu_keeps_the_time_and_the_traffic(built, tmp_path, monkey
     assert cut.traffic.dram_reads == pytest.approx(whole.traffic.dram_reads, rel=0.15)
     assert sum(vars(cut.stack).values()) == pytest.approx(cut.cycles)
     assert diffperf.simulate(quick.path, card).cycles == pytest.approx(cut.cycles)
+
+
+def test_a_few_stores_to_one_line_do_not_slow_a_cut(built, tmp_path, monkeypatch):
+    monkeypatch.setattr(device, "_CUT_LOAD", 0)
+    quick, exact = (
+        diffperf.run(
+            built("sizes"), tmp_path / x, "rtx3070", arguments=["sum", 32, 50, 0], **{x: True}
+        )
+        for x in ("quick", "exact")
+    )
+    assert quick.trace.kernels[0].is_cut
+    assert quick.result.cycles == pytest.approx(exact.result.cycles, rel=0.15)
 
 
 def test_a_repeat_is_executed_but_not_simulated_again(run):

@@ -10,12 +10,11 @@ import numpy as np
 from jaxtyping import Int64
 
 from diffperf.isa.terms import INSTRUCTION_BYTES
-from diffperf.trace.kernel import FIRST_LOCAL_LINE, Kernel
+from diffperf.trace.kernel import FIRST_LOCAL_LINE, FIRST_STAND_IN, Kernel
 from diffperf.trace.ragged import changes
 from diffperf.trace.recorded.recording import Listing
 from diffperf.trace.steps import request_ops, request_warps
 
-_PASS_LINES = 1 << 44  # from a line to its stand-in, beyond every address
 _LEAST_GAP = 0.2  # of a warp's requests. An unrolled loop and its remainder are one pass
 _ALL_SECTORS = 0x0F
 
@@ -40,7 +39,7 @@ def with_passes_apart(kernel: Kernel, listing: Listing, wave_lines: float, l1_li
     returns &= ranks > l1_lines
     passes = returns.cumsum()
     passes -= np.maximum.accumulate(passes * is_first)
-    renamed = kernel.lines[line[rows]] + (passes * _PASS_LINES).astype(np.uint64)
+    renamed = kernel.lines[line[rows]] + (passes * FIRST_STAND_IN).astype(np.uint64)
     lines = np.sort(np.append(kernel.lines, renamed[returns]))
     line = np.searchsorted(lines, kernel.lines).astype(np.int32)[line]
     line[rows] = np.searchsorted(lines, renamed)

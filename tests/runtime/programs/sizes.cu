@@ -26,6 +26,14 @@ __global__ void twice(int* totals, const int* rows, int turns) {
   totals[blockIdx.x * THREADS + threadIdx.x] = total;
 }
 
+// Each block sums a column, and stores one word.
+__global__ void sum(int* totals, const int* rows, int turns) {
+  int total = 0;
+  for (int turn = 0; turn < turns; turn++)
+    total += rows[(turn * THREADS + threadIdx.x) * gridDim.x + blockIdx.x];
+  if (__syncthreads_or(total) || threadIdx.x == 0) totals[blockIdx.x] = total;
+}
+
 int main(int, char** words) {
   int blocks = atoi(words[2]), turns = atoi(words[3]), launches = atoi(words[4]), *totals, *steps;
   std::vector<int> host(blocks * THREADS), ones(4096, 1);
@@ -33,9 +41,9 @@ int main(int, char** words) {
   cudaMalloc(&steps, 4 * ones.size());
   cudaMemset(totals, 0, 4 * host.size());
   cudaMemcpy(steps, ones.data(), 4 * ones.size(), cudaMemcpyHostToDevice);
-  if (!strcmp(words[1], "twice")) {
+  if (!launches) {
     cudaMalloc(&steps, 4 * host.size() * turns);
-    twice<<<blocks, THREADS>>>(totals, steps, turns);
+    (strcmp(words[1], "sum") ? twice : sum)<<<blocks, THREADS>>>(totals, steps, turns);
   }
   for (int launch = 1; launch <= launches; launch++) {
     int own_turns = strcmp(words[1], "growing") ? turns : turns * launch;
