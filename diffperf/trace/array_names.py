@@ -7,7 +7,7 @@
 import re
 from typing import NamedTuple
 
-from diffperf.trace.faults import Fault
+from diffperf.trace.files.faults import Fault
 from diffperf.trace.header import Header
 
 _MAX_BYTES = 1 << 19  # well within the reader's limit for a line

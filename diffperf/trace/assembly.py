@@ -10,7 +10,8 @@ import pyarrow as pa
 from jaxtyping import Int32, Int64, Integer, UInt64
 
 from diffperf.isa.table import KNOWN_ARCHITECTURES
-from diffperf.trace.faults import Fault
+from diffperf.trace.files.faults import Fault
+from diffperf.trace.files.tokens import distinct
 from diffperf.trace.header import Header
 from diffperf.trace.instructions import Instructions
 from diffperf.trace.kernel import (
@@ -26,7 +27,6 @@ from diffperf.trace.kernel import (
 from diffperf.trace.lanes import LaneTally
 from diffperf.trace.op_table import OpTable
 from diffperf.trace.ragged import changes, sorted_set, spans, starts_of
-from diffperf.trace.tokens import distinct
 from diffperf.trace.waits.groups import link_groups
 from diffperf.trace.waits.signals import link_signals
 

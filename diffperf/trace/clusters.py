@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int64
 
 from diffperf.isa.terms import MOST_CLUSTER_BLOCKS
-from diffperf.trace.faults import Fault
+from diffperf.trace.files.faults import Fault
 
 Triple = tuple[int, int, int]
 NO_CLUSTER = (1, 1, 1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from diffperf.trace.clusters import NO_CLUSTER
 from diffperf.trace.control import WORD_DIGITS
-from diffperf.trace.faults import Fault
+from diffperf.trace.files.faults import Fault
 from diffperf.trace.kernel import WARP_SIZE
 
 MAX_BLOCK_THREADS = 1024

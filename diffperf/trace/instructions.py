@@ -13,7 +13,8 @@ from diffperf.trace import kernel
 from diffperf.trace.costs.addresses import Addresses, read_accesses
 from diffperf.trace.costs.bulk import bulk_costs, read_bulk
 from diffperf.trace.costs.coalescing import MOST_PASSES, SITE, Costs
-from diffperf.trace.faults import Fault, refuse
+from diffperf.trace.files.faults import Fault, refuse
+from diffperf.trace.files.tokens import Column, Fields, distinct_records, strings
 from diffperf.trace.header import Header
 from diffperf.trace.kernel import (
     CLUSTER_BARRIER,
@@ -29,7 +30,6 @@ from diffperf.trace.kernel import (
 )
 from diffperf.trace.op_table import OP_RECORD, OpTable
 from diffperf.trace.ragged import starts_of
-from diffperf.trace.tokens import Column, Fields, distinct_records, strings
 from diffperf.trace.waits.barriers import read_barrier
 from diffperf.trace.waits.mbarriers import completions, read_signals
 

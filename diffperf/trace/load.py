@@ -66,7 +66,7 @@ def _load_kernel(path: Path) -> tuple[Kernel, Counter[str]]:
     if cached := cache.read(entry):
         return cached
     # Importing pyarrow takes longer than a cache hit.
-    from diffperf.trace.reader import read_kernel
+    from diffperf.trace.files.reader import read_kernel
 
     kernel, notes = read_kernel(path)
     cache.write(entry, kernel, notes)

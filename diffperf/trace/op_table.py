@@ -8,7 +8,7 @@ from jaxtyping import Bool, Int32, Int64, Shaped
 
 from diffperf.isa import Flow, Opcode, Support, decode
 from diffperf.trace.control import control_of
-from diffperf.trace.faults import Fault
+from diffperf.trace.files.faults import Fault
 from diffperf.trace.kernel import CLUSTER_BARRIER, MAX_SOURCES, MOST_MBARRIERS, Ops, Signal
 from diffperf.trace.lanes import LaneTally
 

@@ -14,7 +14,7 @@ import diffperf
 from diffperf import InputError, ModelWarning
 from diffperf.cli.main import main
 from diffperf.diagnose.memory import analysis, live_ranges
-from diffperf.trace.reader import open_kernel
+from diffperf.trace.files.reader import open_kernel
 
 
 def load(at, stride=4, opcode="LDG.E", **options):

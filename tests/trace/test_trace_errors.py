@@ -7,7 +7,7 @@ from trace_samples import BASE, EXIT, PROGRAM, grouped, header, load, one_warp, 
 
 from diffperf.support.errors import InputError
 from diffperf.trace import assembly
-from diffperf.trace.reader import read_kernel
+from diffperf.trace.files.reader import read_kernel
 
 PLAIN = one_warp()
 RAW = raw({(0, 0, 0): [PROGRAM]})

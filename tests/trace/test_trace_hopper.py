@@ -9,8 +9,8 @@ from backports import zstd
 from trace_samples import BASE, contents, grouped, header, load, one_warp, raw, write
 
 from diffperf import InputError, load_trace
+from diffperf.trace.files.tracez import open_tracez
 from diffperf.trace.kernel import Action, Signal
-from diffperf.trace.tracez import open_tracez
 
 HOPPER = {"accelsim_tracer_version": 6, "binary_version": 90}
 EXIT = "00f0 ffffffff 0 EXIT 0 0 0 0 NoVal"

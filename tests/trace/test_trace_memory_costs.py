@@ -11,8 +11,8 @@ from trace_samples import (
     write,
 )
 
+from diffperf.trace.files.reader import read_kernel
 from diffperf.trace.kernel import FIRST_COPY_GROUP, NO_REGISTER, Kind
-from diffperf.trace.reader import read_kernel
 
 LINE = BASE // 128
 

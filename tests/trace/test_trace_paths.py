@@ -6,7 +6,8 @@ import pytest
 from trace_samples import EXIT, contents, load, one_warp, raw, write
 
 from diffperf.support.errors import InputError, ModelWarning
-from diffperf.trace import Copy, load_trace, reader
+from diffperf.trace import Copy, load_trace
+from diffperf.trace.files import reader
 
 SHORT = raw({(0, 0, 0): [[EXIT]]})
 

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from trace_samples import BASE, column, contents, grouped, raw, requests, write
 
+from diffperf.trace.files.reader import read_kernel
 from diffperf.trace.kernel import FIRST_LOCAL_LINE, LOCAL_WORDS, NO_REGISTER
-from diffperf.trace.reader import read_kernel
 
 WIDTHS = {
     "LDG.E": 4,

@@ -27,8 +27,8 @@ from diffperf.support.progress import progress_bar
 from diffperf.support.resources import example_trace
 from diffperf.trace import Copy, Kernel, Trace
 from diffperf.trace.array_names import ArrayNames
+from diffperf.trace.files.reader import open_kernel
 from diffperf.trace.kernel_list import find_commands
-from diffperf.trace.reader import open_kernel
 
 KEPT_BYTES = 64 << 20  # a kernel with more accesses is read again rather than held
 

@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Bool, Int64, Integer
 
 from diffperf.diagnose.memory.lanes import Lanes, read_lanes
+from diffperf.trace.files.reader import Body, Runs
 from diffperf.trace.kernel import WARP_SIZE, Kernel, Kind
 from diffperf.trace.ragged import changes
-from diffperf.trace.reader import Body, Runs
 
 _BARRIER = -1  # in place of a line
 

@@ -11,8 +11,8 @@ from jaxtyping import Int64, Shaped
 from diffperf.diagnose.memory.address_ranges import cut, union
 from diffperf.diagnose.memory.lanes import SHARED_START, SITE, Lanes
 from diffperf.trace.array_names import ArrayNames
+from diffperf.trace.files.tokens import distinct_records
 from diffperf.trace.kernel import Kernel
-from diffperf.trace.tokens import distinct_records
 
 _ALLOCATION_BYTES = 256  # cudaMalloc's alignment: two allocations never share such a stretch
 _RESERVED_BYTES = 1024  # from sm_90 on, shared memory starts with the system's part

@@ -7,9 +7,9 @@ from jaxtyping import Bool, Int64, Integer, UInt64
 
 from diffperf.isa.terms import MOST_CLUSTER_BLOCKS
 from diffperf.trace.costs.coalescing import SITE, Costs, lane_costs
+from diffperf.trace.files.tokens import Fields, distinct_records
 from diffperf.trace.header import Header
 from diffperf.trace.kernel import LINE_BYTES, WARP_SIZE, Kind
-from diffperf.trace.tokens import Fields, distinct_records
 
 LISTED, STRIDED, DELTAS = 0, 1, 2
 WINDOW_BYTES = 16 << 20  # in which generic pointers see shared memory, or local memory

@@ -7,10 +7,10 @@ import pyarrow as pa
 from jaxtyping import UInt64
 
 from diffperf.trace.costs.coalescing import LINE_SECTORS, Costs
-from diffperf.trace.faults import Fault
+from diffperf.trace.files.faults import Fault
+from diffperf.trace.files.tokens import Column, matches, strings
 from diffperf.trace.kernel import LINE_BYTES, MOST_BULK_LINES, SECTOR_BYTES, WORD_BYTES
 from diffperf.trace.ragged import changes, spans
-from diffperf.trace.tokens import Column, matches, strings
 
 BULK_LISTED, BULK_DELTAS = 3, 4
 

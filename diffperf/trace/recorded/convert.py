@@ -11,6 +11,7 @@ from diffperf.isa import Space
 from diffperf.isa.terms import INSTRUCTION_BYTES
 from diffperf.trace.assembly import Assembly
 from diffperf.trace.costs.addresses import in_windows
+from diffperf.trace.files.tokens import distinct_records
 from diffperf.trace.header import Header
 from diffperf.trace.instructions import parse_instructions
 from diffperf.trace.kernel import LINE_BYTES, Kernel
@@ -19,7 +20,6 @@ from diffperf.trace.op_table import OpTable
 from diffperf.trace.ragged import changes, spans
 from diffperf.trace.recorded.recording import EVENT, Recording, Steps
 from diffperf.trace.recorded.text import lines_of
-from diffperf.trace.tokens import distinct_records
 
 _INSTRUCTIONS_AT_ONCE = 1 << 20
 _ALL_LANES = 0xFFFFFFFF

@@ -10,8 +10,8 @@ from jaxtyping import Bool, Int64, Integer, Shaped, UInt64
 
 from diffperf.isa import Flow, Kind, Signalling, Space, decode
 from diffperf.isa.terms import WARP_SIZE
+from diffperf.trace.files.tokens import distinct_records
 from diffperf.trace.ragged import spans, starts_of
-from diffperf.trace.tokens import distinct_records
 
 # `warp` is 32 times the block's number, as in `clusters.py`, plus the warp's in the block.
 RUN = np.dtype([("warp", "i8"), ("row", "i4"), ("count", "i4"), ("lanes", "u4")], align=True)

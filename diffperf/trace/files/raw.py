@@ -6,11 +6,11 @@ import numpy as np
 from jaxtyping import Bool, Int64
 
 from diffperf.trace.clusters import place_of
-from diffperf.trace.faults import Fault, refuse
+from diffperf.trace.files.faults import Fault, refuse
+from diffperf.trace.files.tokens import Fields
 from diffperf.trace.header import Header
 from diffperf.trace.kernel import WARP_SIZE, Kernel, Kind
 from diffperf.trace.ragged import changes
-from diffperf.trace.tokens import Fields
 
 
 def unfinished_warps(kernel: Kernel) -> Counter[str]:

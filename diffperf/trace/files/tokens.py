@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Bool, Int32, Int64, Integer, Shaped, UInt64
 
-from diffperf.trace.faults import Fault, refuse
+from diffperf.trace.files.faults import Fault, refuse
 from diffperf.trace.ragged import spans
 
 Rows = Integer[np.ndarray, " rows"]

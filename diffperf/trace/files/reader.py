@@ -18,11 +18,13 @@ from jaxtyping import Bool, Int32, Int64
 from xopen import xopen
 
 from diffperf.support.errors import InputError
-from diffperf.trace import tracez
 from diffperf.trace.assembly import Assembly
 from diffperf.trace.clusters import Triple, numbers_of
-from diffperf.trace.faults import Fault, refuse
-from diffperf.trace.grouped import GroupedWarps, Mark, parse_marker
+from diffperf.trace.files import tracez
+from diffperf.trace.files.faults import Fault, refuse
+from diffperf.trace.files.grouped import GroupedWarps, Mark, parse_marker
+from diffperf.trace.files.raw import RawWarps, unfinished_warps
+from diffperf.trace.files.tokens import Fields, distinct, flags, matches, split_lines, strings
 from diffperf.trace.header import Header, parse_header
 from diffperf.trace.instructions import (
     ASYNCHRONOUS_TRACER_VERSION,
@@ -33,10 +35,8 @@ from diffperf.trace.kernel import Kernel
 from diffperf.trace.kernel_list import RECORDED_SUFFIX
 from diffperf.trace.op_table import OpTable
 from diffperf.trace.ragged import starts_of
-from diffperf.trace.raw import RawWarps, unfinished_warps
 from diffperf.trace.recorded.file import read_launch
 from diffperf.trace.recorded.text import blocks_text
-from diffperf.trace.tokens import Fields, distinct, flags, matches, split_lines, strings
 
 CHUNK_BYTES = 4 << 20
 MAX_LINE_BYTES = 4 << 20  # a bulk copy may list an address for each byte of shared memory

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from jaxtyping import Int64
 
-from diffperf.trace.faults import Fault
+from diffperf.trace.files.faults import Fault
 from diffperf.trace.header import Header, parse_triple
 from diffperf.trace.kernel import WARP_SIZE
 
