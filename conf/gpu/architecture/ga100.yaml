@@ -3,13 +3,13 @@
 defaults: [silicon@_here_, _self_]
 clock:
   network_mhz: 5640  # so that the slices limit the rate, and not the heads of queues
-  l2_mhz: 2130  # applications
+  l2_mhz: 1879  # applications
 launch:
-  profiled_cycles: 2148  # applications
+  profiled_cycles: 2266  # applications
   kernel_cycles: 2500  # assumed
-  block_turnover_cycles: 544  # applications
+  block_turnover_cycles: 445  # applications
 sm: {compute_capability: 80, warps: 64, blocks: 32, ldst_lanes: 32}
-fetch: {miss_cycles: 340, line_cycles: 51}  # applications
+fetch: {miss_cycles: 314, line_cycles: 51}  # applications
 units:
   fp32: {interval_cycles: 2}
   fp64: {latency_cycles: 8, interval_cycles: 4}
@@ -26,13 +26,13 @@ l1:
 l2:
   slice_kib: 512
   sets: 256
-  atomic_cycles: 1.27  # applications
+  atomic_cycles: 1.41  # applications
   serves_pairs: true
   write_back_percent: 45  # as the DRAM traffic of applications shows
   latency_cycles: 163.9  # tables
   far_cycles: 180.8  # tables
 dram:
-  latency_cycles: 265  # applications
+  latency_cycles: 299  # applications
   bus_bytes: 16
   burst_beats: 2
   beats_per_clock: 2
@@ -40,8 +40,8 @@ dram:
   # A channel here stands for two pseudo-channels, which each have their own banks.
   banks: 64
   bank_groups: 16
-  # 1 and 3, stretched by what refresh takes.
-  ccd_clocks: 1.019
+  # 1 and 3, stretched by what refresh takes, and the first by what mixed traffic loses.
+  ccd_clocks: 1.15  # applications
   ccdl_clocks: 3.057
   rrd_clocks: 2.5
   rcd_clocks: 18

@@ -5,12 +5,12 @@ clock:
   network_mhz: 31680  # so that the slices limit the rate, and not the heads of queues
   l2_mhz: 2600  # suite
 launch:
-  profiled_cycles: 3272  # applications
+  profiled_cycles: 3146  # applications
   kernel_cycles: 1334  # suite, whose launches are in a graph
   block_turnover_cycles: 500  # suite
 link: {gbytes_per_s: 63}  # PCIe 5
 sm: {compute_capability: 90, warps: 64, blocks: 32, barriers: 64, ldst_lanes: 32}
-fetch: {miss_cycles: 238, line_cycles: 56}  # applications
+fetch: {miss_cycles: 303, line_cycles: 53}  # applications
 units:
   fp32: {interval_cycles: 1}
   fp16: {multiplies: true}
