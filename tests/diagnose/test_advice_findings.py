@@ -27,11 +27,11 @@ import diffperf
 from diffperf.cli.main import main
 from diffperf.diagnose.advice import savings
 from diffperf.diagnose.advice.advise import DETECTORS
-from diffperf.diagnose.advice.edits import steps
 from diffperf.diagnose.advice.flaw import Launch
 from diffperf.report.terminal.findings import print_findings
 from diffperf.sim.figures.events import executions
 from diffperf.sim.occupancy import occupancy_of
+from diffperf.trace import steps
 
 GPU = design({"sm.count": 2})
 FMA = op("FFMA", 1, 1)

@@ -12,6 +12,7 @@ from diffperf.cli.main import main
 from diffperf.results import simulation
 from diffperf.results.stored import read_stored
 from diffperf.sim import probes
+from diffperf.sim.cut import cut_of
 
 THREADS = 128
 GPU = diffperf.load_gpu("rtx3070", {"sm.count": 4})
@@ -109,16 +110,10 @@ def test_a_cut_of_the_gpu_keeps_the_time_and_the_traffic(built, tmp_path, monkey
     assert diffperf.simulate(quick.path, card).cycles == pytest.approx(cut.cycles)
 
 
-def test_a_few_stores_to_one_line_do_not_slow_a_cut(built, tmp_path, monkeypatch):
-    monkeypatch.setattr(device, "_CUT_LOAD", 0)
-    quick, exact = (
-        diffperf.run(
-            built("sizes"), tmp_path / x, "rtx3070", arguments=["sum", 32, 50, 0], **{x: True}
-        )
-        for x in ("quick", "exact")
-    )
-    assert quick.trace.kernels[0].is_cut
-    assert quick.result.cycles == pytest.approx(exact.result.cycles, rel=0.15)
+def test_a_few_stores_to_one_line_do_not_slow_the_l2_of_a_cut(built, tmp_path):
+    done = diffperf.run(built("sizes"), tmp_path, "rtx3070", arguments=["sum", 32, 10, 0])
+    whole, cut = done.result.gpu.clock, cut_of(done.trace.kernels[0], done.result.gpu).gpu.clock
+    assert cut.l2_mhz / whole.l2_mhz == pytest.approx(cut.network_mhz / whole.network_mhz)
 
 
 def test_a_repeat_is_executed_but_not_simulated_again(run):
