@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import jax
 
 from diffperf.engine.policies.contract import Bound
+from diffperf.isa.terms import SUBCORES as SUBCORES
 
-SUBCORES = 4
 ASYNCHRONOUS = "asynchronous units"  # in `Shape.on`, for a trace that uses any
 
 

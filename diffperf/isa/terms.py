@@ -4,6 +4,7 @@ from enum import Enum, IntEnum, auto
 from typing import Any
 
 WARP_SIZE = 32
+SUBCORES = 4  # of an SM
 INSTRUCTION_BYTES = 16  # from Volta on
 BARRIERS = 16  # of a block
 RANK_SHIFT = 24  # a shared address has, from this bit on, its block's rank in the cluster

@@ -12,6 +12,7 @@ BOUND_SHARE = 0.6  # of a peak. Below it, Nsight Compute too looks to latency
 _FEWER = "Run fewer of them, or cheaper ones"
 _RESOURCES = {
     "dram": ("DRAM's bandwidth", "Move fewer bytes: reuse data, fuse kernels or use smaller types"),
+    "link": ("the link to the host", "Keep the data on the GPU, or overlap copies with kernels"),
     "l2": ("L2's bandwidth", "Reuse data within a block, or coalesce its accesses"),
     "l1": ("L1's bandwidth", "Coalesce the accesses, or keep reused values in registers"),
     "shared": ("shared memory's bandwidth", "Reuse values in registers; avoid bank conflicts"),

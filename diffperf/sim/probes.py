@@ -107,7 +107,7 @@ def _whole_loops(part: Part, blocks: int, weight: float, is_main: bool) -> Itera
             )
         )
         if half < 0.9 * kept:
-            further = (real - kept) / (kept - half)
+            further = part.left_out_cost * (real - kept) / (kept - half)
             yield Probe(part.halved, blocks, -weight * further)
         else:
             further = real / kept - 1
@@ -139,6 +139,15 @@ def combined(
         scale = fit if name.endswith("_cycles") or name in (x.name for x in STALLS) else 1
         return np.sum([scale * ratio * getattr(run, field)[name] for ratio, run in mains], axis=0)
 
+    def counted(name: str) -> np.ndarray:
+        """Traffic grows as the time does: short loops have all of the first misses."""
+        lanes = added("counts", name)
+        if name.endswith("_cycles") or not lanes.any():
+            return lanes
+        own = zip(probes, runs, strict=True)
+        total = sum(x.weight * float(run.counts[name].sum()) for x, run in own)
+        return lanes * (max(total, 0) / lanes.sum())
+
     main = next(
         run
         for x, run in zip(probes, runs, strict=True)
@@ -153,7 +162,7 @@ def combined(
     return KernelRun(
         totals={name: float(added("totals", name)) for name in main.totals} | {"cycles": cycles},
         slopes=slopes,
-        counts={name: added("counts", name) for name in main.counts},
+        counts={name: counted(name) for name in main.counts},
         occupancy=occupancy_of(kernel, gpu),
         detail=detail and detail._replace(served=ratio * main.detail.served),  # type: ignore[union-attr]
         stretches=detail and Stretches.joined([(ratio, run.stretches) for ratio, run in mains]),  # type: ignore[misc]

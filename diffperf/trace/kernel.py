@@ -17,6 +17,7 @@ WORD_BYTES = 4
 SECTOR_BYTES = 32
 LINE_BYTES = 128
 MAX_SOURCES = 5
+ALL_SECTORS = 0x0F  # of a line, as bits
 
 # Local memory has lines of its own, beyond every address. A line holds one word of each of a warp's
 # threads: `FIRST_LOCAL_LINE + warp * LOCAL_WORDS + word`, with the warps counted over the trace.
@@ -122,6 +123,8 @@ class Part:
     block_instructions: Int64[np.ndarray, " blocks"]  # as they were executed
     instructions: int  # that they stand for, their own included
     used_blocks: int  # the last so many are enough to simulate
+    # What an instruction that the short loops leave out costs, beside one that halving them does.
+    left_out_cost: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -151,6 +154,7 @@ class Kernel:
     parts: tuple[Part, ...] = ()
     sample_error: float | None = None  # the relative error to expect of the time from those
     is_cut: bool = False  # it is simulated on a cut of the GPU
+    link_bytes: int = 0  # of the host's memory, which the whole launch moves the busier way
     source: Source | None = None
 
     @property

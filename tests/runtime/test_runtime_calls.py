@@ -18,8 +18,9 @@ def test_calls_do_what_a_cards_do(run_case, capfd, case, launches):
 
 
 def test_memory_of_every_kind_reaches_kernels(run_case, capfd):
-    with pytest.warns(ModelWarning, match="uses the host's memory"):
-        assert (run_case("memory").status, capfd.readouterr().out) == (0, "")
+    done = run_case("memory")
+    assert (done.status, capfd.readouterr().out) == (0, "")
+    assert sum("link" in each.utilisation for each in done.result.kernels) >= 2
 
 
 def test_a_failed_call_returns_its_error_and_is_named_with_its_line(run_case, capfd):

@@ -71,6 +71,30 @@ def test_short_loops_find_a_row_again_only_where_whole_ones_do(run, monkeypatch,
     )
 
 
+@pytest.mark.parametrize("shape", ["fewer_lanes", "fewer_warps"])
+def test_short_loops_stand_for_later_turns_that_do_less(run, shape):
+    sampled, exact = (run(shape, 24, 512, 0, exact=each)[0] for each in (False, True))
+    [kernel], [whole] = sampled.result.kernels, exact.result.kernels
+    assert sampled.trace.kernels[0].warp_instructions < whole.warp_instructions / 4
+    assert kernel.cycles == pytest.approx(whole.cycles, rel=0.1)
+    assert kernel.traffic.l2_misses == pytest.approx(whole.traffic.l2_misses, rel=0.1, abs=10)
+    assert diffperf.simulate(sampled.path, GPU).cycles == pytest.approx(kernel.cycles)
+
+
+@pytest.mark.parametrize(("blocks", "turns"), [(48, 16), (96, 400)])
+def test_a_kernel_reads_the_hosts_memory_at_the_rate_of_the_link(run, blocks, turns):
+    done, _ = run("mapped", blocks, turns, 0)
+    _, on_card, mapped = done.result.kernels
+    launch_us = GPU.launch.kernel_cycles / GPU.clock.core_mhz
+    crossing_us = 4 * THREADS * blocks * turns / (0.8 * 31.5e3)
+    assert mapped.time_us - launch_us == pytest.approx(crossing_us, rel=0.02)
+    assert (mapped.bound_by, "link" in on_card.utilisation) == ("link", False)
+    assert mapped.stack.mem_data > mapped.cycles / 2
+    slower = diffperf.simulate(done.path, GPU.replace({"link.gbytes_per_s": 3.15})).kernels
+    assert slower[2].time_us - launch_us == pytest.approx(10 * crossing_us, rel=0.02)
+    assert slower[1].cycles == pytest.approx(on_card.cycles)
+
+
 def test_one_wave_stands_for_blocks_that_are_too_long_for_more(run, monkeypatch):
     monkeypatch.setattr(survey, "THINNED_LOAD", 1e12)
     for module in (survey, probes):

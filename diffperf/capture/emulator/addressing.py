@@ -175,6 +175,7 @@ def _find(
             store(core.address_of("offsets", lane), wanted + site.shift + own)
             with when((site.is_global != 0) & (core.stamps != 0)):
                 stamping.stamp_lane(core, wanted, writes)
+                core.requests += 1
         if space == Space.GENERIC:  # whose sites do not know of the lanes' stacks
             site.span_bytes = where(is_local, 0, site.span_bytes)
 

@@ -9,7 +9,7 @@ from jaxtyping import UInt8
 from diffperf.capture.emulator.code import Code
 from diffperf.capture.emulator.memory import LOCAL_BASE, SHARED_BASE
 from diffperf.isa.terms import WARP_SIZE
-from diffperf.trace.array_names import ArrayNames
+from diffperf.trace.array_names import ArrayNames, Buffer
 from diffperf.trace.clusters import NO_CLUSTER, Triple
 from diffperf.trace.header import Header
 
@@ -24,6 +24,7 @@ class Program:
     shared_bytes: int  # static and dynamic
     constants: UInt8[np.ndarray, " bytes"]  # its banks, as `Code.banks` lays them out
     cluster: Triple = NO_CLUSTER
+    host_buffers: tuple[Buffer, ...] = ()  # that it reaches over the link
 
     @property
     def name(self) -> str:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from diffperf.capture.runtime.log import Log, Space, Task
 from diffperf.gpu import Gpu
 from diffperf.gpu.peaks import dram_bytes_per_ns
+from diffperf.sim.link import LINK_SHARE
 
 NON_BLOCKING = 1  # a stream's flag
 
 # For every host and card. docs/run.md lists them, with the costs of calls.
 _WAKE_NS = 2_000  # from the end of the GPU's work to the end of a wait for it
 _TRANSFER_NS = 2_000  # to start a copy or a memset
-_LINK_SHARE = 0.8  # of its peak, after the headers of packets
 _DRAM_SHARE = 0.85
 _STAGING_BYTES_PER_NS = 10  # at which the driver copies pageable memory to pinned
 
@@ -46,7 +46,7 @@ class Schedule:
         self.default_stream = Stream(0)
         self._blocking_ns = 0  # likewise, in the streams that the default stream waits for
         self._engines_ns = [0, 0, 0]
-        self._link_rate = _LINK_SHARE * gpu.link.gbytes_per_s
+        self._link_rate = LINK_SHARE * gpu.link.gbytes_per_s
         self._dram_rate = _DRAM_SHARE * dram_bytes_per_ns(gpu)
 
     def ready_ns(self, stream: Stream) -> int:

@@ -23,6 +23,7 @@ from diffperf.results.gpu_label import GpuLabel
 from diffperf.results.simulation import KernelResult, Result
 from diffperf.sim.cut import can_cut
 from diffperf.sim.figures.summary import kernel_result
+from diffperf.sim.link import link_bytes
 from diffperf.sim.occupancy import Needs, launch_of
 from diffperf.sim.prefixes import wave_blocks
 from diffperf.support.files import atomic_path, write_text
@@ -151,7 +152,8 @@ class TimedDevice:
         number = None if self._exact else self._repeats.like(program, work, effort)
         if is_new := number is None:
             number = len(self._stored)
-            key = program.name, program.grid, program.block, work.instructions, work.requests
+            amounts = work.instructions, work.requests, len(program.host_buffers)
+            key = program.name, program.grid, program.block, amounts
             if self._timings is not None and key in self._timings:
                 self._stored.append(self._timings[key])
             else:
@@ -168,13 +170,15 @@ class TimedDevice:
         header = program.header(names)
         excerpts = [each.excerpt(header, survey.first_epoch) for each in survey.kinds]
         is_cut = self._effort.is_quick and can_cut(self._gpu) and survey.work.load > _CUT_LOAD
-        wave = int(wave_blocks(np, needs, self._gpu))
         l1_lines = int(launch_of(np, needs, self._gpu).l1_lines * self._gpu.sm.count)
         excerpts = [
-            replace(x, is_cut=is_cut, wave_blocks=wave, l1_lines=l1_lines) for x in excerpts
+            replace(x, is_cut=is_cut, wave_blocks=survey.wave_blocks, l1_lines=l1_lines)
+            for x in excerpts
         ]
         is_whole = len(excerpts) == 1 and excerpts[0].is_whole and not is_cut
         launch = Launch(tuple(excerpts)) if is_whole else settling.settled(excerpts, survey.kinds)
+        if program.host_buffers:
+            launch = replace(launch, link_bytes=link_bytes(launch, program.host_buffers))
         kernel = replace(launch.kernel, source=self._source_of(program.code))
         result = kernel_result(kernel, self._gpu, settling.run(kernel))
         for run in settling.runs:

@@ -41,9 +41,8 @@ class Repeats:
         self._flags_read = 0
 
     def _history(self, program: Program) -> _History:
-        return self._histories[
-            program.code, program.grid, program.block, program.shared_bytes, program.cluster
-        ]
+        sizes = program.grid, program.block, program.shared_bytes, program.cluster
+        return self._histories[program.code, sizes, program.host_buffers]
 
     def note_read(self, size_bytes: int) -> None:
         """A host that reads a few bytes between launches may be deciding whether to go on."""

@@ -12,15 +12,13 @@ from diffperf.capture.timing.residency import Stamps, Touches
 from diffperf.isa.terms import WARP_SIZE
 from diffperf.sim.probes import REQUEST_LOAD
 from diffperf.trace.header import Header
-from diffperf.trace.recorded.launch import Excerpt
+from diffperf.trace.recorded.launch import MISS_COST, REQUEST_COST, Excerpt, paced_instructions
 from diffperf.trace.recorded.recording import Recording, joined
 from diffperf.trace.recorded.thinning import thinned
 
 # What simulating takes, in instructions: for a line from DRAM, and for each step of the longest
 # warp, since a round costs the same however few warps are in it.
 _MISS_LOAD, _STEP_LOAD = 16, 1000
-# Roughly what a GPU takes, in instructions, for such a line and for one from DRAM.
-_REQUEST_COST, _MISS_COST = 8, 50
 _RECORD_BYTES = 4  # that count as much as an instruction's load
 _FEW_WRITE_BACKS = 2048
 _MOST_PENDING_BYTES = 1 << 27
@@ -44,6 +42,10 @@ class Work:
         self.instructions += piece.recording.instructions
         self.record_bytes += runs.nbytes + piece.recording.events.nbytes
         self.requests, self.banks = self.requests + piece.requests, self.banks + piece.banks
+
+    def executions(self, rows_before: Int64[np.ndarray, " rows+1"]) -> int:
+        """Of the rows that those sums count."""
+        return round(-self._edges @ rows_before)
 
     def add(self, other: "Work") -> None:
         longest = max(self.longest_warp, other.longest_warp)
@@ -70,8 +72,8 @@ class Work:
         return _STEP_LOAD * self.longest_warp
 
     def _costs(self) -> Float64[np.ndarray, " costs"]:
-        memory = _REQUEST_COST * self.requests, _MISS_COST * self.missed_lines, self.banks / 8
-        return np.append(self._edges.cumsum(), [*memory, _MISS_COST * self.written_back_lines])
+        memory = REQUEST_COST * self.requests, MISS_COST * self.missed_lines, self.banks / 8
+        return np.append(self._edges.cumsum(), [*memory, MISS_COST * self.written_back_lines])
 
     def distance(self, other: "Work") -> float:
         """About how much the time of an instruction may differ."""
@@ -118,6 +120,7 @@ class Stretch:
         self._touches: list[Touches] = []
         self._lines = 0  # distinct ones
         self._lengths: list[Int64[np.ndarray, " blocks"]] = []  # of each batch
+        self._by_warp = np.zeros(program.block_warps, np.int64)  # instructions, over the blocks
 
     def begin(self, blocks: range) -> None:
         self._batch = blocks
@@ -146,7 +149,9 @@ class Stretch:
         work.longest_warp = max(work.longest_warp, int(lengths.max()))
 
     def end(self) -> None:
-        self._lengths.append(self._warp_lengths.reshape(-1, WARP_SIZE).sum(axis=1).astype(np.int64))
+        lengths = self._warp_lengths.reshape(-1, WARP_SIZE).astype(np.int64)
+        self._lengths.append(lengths.sum(axis=1))
+        self._by_warp += lengths.sum(axis=0)[: len(self._by_warp)]
         self._recordings += self._flushed()
 
     def close(self) -> None:
@@ -196,6 +201,7 @@ class Stretch:
         self.work.add(later.work)
         self._recordings += later._recordings
         self._lengths += later._lengths
+        self._by_warp += later._by_warp
         self._touches += [self._ages.find(each)[0] for each in later._touches]
 
     def excerpt(self, header: Header, launch_epoch: int) -> Excerpt:
@@ -210,4 +216,6 @@ class Stretch:
         l2 = self._stamps.residency(self._ages, np.concatenate(touches), launch_epoch, share)
         stands_for = round(self.stands_for) or work.instructions
         counts = stands_for, work.blocks, self._lines, round(work.missed_lines)
-        return Excerpt(header, recordings, l2, self.block_instructions, *counts)
+        accesses = work.executions(recordings[0].listing.global_before)
+        amounts = paced_instructions(self._by_warp), accesses, round(work.requests)
+        return Excerpt(header, recordings, l2, self.block_instructions, *counts, *amounts)

@@ -45,7 +45,7 @@ class Survey:
     ) -> None:
         """`effort` scales the loads. If it is infinite, nothing is sampled."""
         self._emulator, self._stamps, self._program = emulator, stamps, program
-        self._wave = min(wave_blocks, program.blocks)
+        self.wave_blocks, self._wave = wave_blocks, min(wave_blocks, program.blocks)
         self._span = min(3 * wave_blocks, program.blocks)
         self._batch_blocks, self._effort, self._quick = 1, effort, quick
         self._room = effort * (_QUICK_SHARE if quick else 1)

@@ -15,7 +15,7 @@ _LEVELS = {"dram": ("DRAM", style.WORSE, "o"), "l2": ("L2", style.ACCENT, "s")}
 _LEVELS["l1"] = "L1 and shared", style.BETTER, "^"
 _MOST_KERNELS = 8
 _SHOWN = (
-    *("dram", "l2", "l1", "shared", "memory", "launch", "issue"),
+    *("link", "dram", "l2", "l1", "shared", "memory", "launch", "issue"),
     *("int", "fp16", "fp32", "fp64", "sfu", "tensor", "compute"),
 )
 

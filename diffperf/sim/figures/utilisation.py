@@ -12,6 +12,7 @@ from diffperf.gpu.peaks import peaks_of
 from diffperf.isa import decode
 from diffperf.sim.costs import ports_of, unit_intervals, units_of
 from diffperf.sim.figures.events import is_general
+from diffperf.sim.link import link_cycles
 from diffperf.trace.kernel import (
     LINE_BYTES,
     SECTOR_BYTES,
@@ -93,5 +94,7 @@ def utilisation_of(
     shares |= {name: busy / (gpu.sm.count * cycles) for name, busy in in_sms.items()}
     shares |= {name: SECTOR_BYTES * count / ns / peaks[name] for name, count in sectors.items()}
     shares["launch"] = kernel.grid_blocks * gpu.launch.dispatch_cycles / cycles
+    if kernel.link_bytes:
+        shares["link"] = link_cycles(kernel, gpu) / cycles
     # A sample may overshoot.
     return {name: min(float(share), 1.0) for name, share in shares.items()}

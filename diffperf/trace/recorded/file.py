@@ -21,7 +21,7 @@ _INDEX = "index.json"
 _MOST_ARRAY_BYTES = 1 << 33
 _RECORDING = {"runs": RUN, "events": EVENT, "patterns": PATTERN["deltas"]}
 _COUNTS = ("instructions", "used_blocks", "used_lines", "missed_lines")
-_OF_GPU = ("wave_blocks", "l1_lines")  # a file may lack these
+_OPTIONAL = ("paced", "accesses", "most_requests", "wave_blocks", "l1_lines")
 _RESIDENCY = {"lines": "u8", "ranks": "i4", "sectors": "u1"}
 
 
@@ -40,7 +40,7 @@ def write_launch(path: Path, launch: Launch) -> None:
                 ],
                 "l2": vars(each.l2) | {x: put(getattr(each.l2, x)) for x in _RESIDENCY},
                 "block_instructions": put(each.block_instructions),
-                **{name: getattr(each, name) for name in _COUNTS + _OF_GPU},
+                **{name: getattr(each, name) for name in _COUNTS + _OPTIONAL},
                 "is_cut": bool(each.is_cut),
             }
             for each in launch.excerpts
@@ -50,6 +50,7 @@ def write_launch(path: Path, launch: Launch) -> None:
             "header": asdict(launch.main.header),
             "listing": launch.main.recordings[0].listing.rows,
             "sample_error": launch.sample_error,
+            "link_bytes": launch.link_bytes,
             "excerpts": excerpts,
         }
         archive.writestr(zipfile.ZipInfo(_INDEX), json.dumps(index), zipfile.ZIP_DEFLATED)
@@ -96,11 +97,11 @@ def _launch(archive: zipfile.ZipFile, index: dict[str, Any]) -> Launch:
             get(each["block_instructions"], "i8"),
             is_cut=bool(each.get("is_cut")),
             **{name: int(each[name]) for name in _COUNTS},
-            **{name: int(each.get(name, 0)) for name in _OF_GPU},
+            **{name: int(each.get(name, 0)) for name in _OPTIONAL},
         )
         for each in index["excerpts"]
     ]
-    return Launch(tuple(excerpts), index["sample_error"])
+    return Launch(tuple(excerpts), index["sample_error"], int(index.get("link_bytes", 0)))
 
 
 def _checked(recording: Recording) -> Recording:

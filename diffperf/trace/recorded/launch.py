@@ -3,19 +3,40 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int64
 
+from diffperf.isa.terms import SUBCORES
 from diffperf.trace.header import Header
-from diffperf.trace.kernel import FIRST_LOCAL_LINE, Kernel, Part, Residency
+from diffperf.trace.kernel import ALL_SECTORS, FIRST_LOCAL_LINE, Kernel, Part, Residency
 from diffperf.trace.recorded.convert import kernel_of
 from diffperf.trace.recorded.passes import with_passes_apart
 from diffperf.trace.recorded.recording import Recording
 from diffperf.trace.recorded.thinning import FEWEST_TURNS, thinned
 
-PAGE_LINES, _ALL_SECTORS = 32, 0x0F
+PAGE_LINES = 32
+# Roughly what a GPU takes, in instructions, for each line of an access and for one from DRAM.
+REQUEST_COST, MISS_COST = 8, 50
 _EVEN_STEPS = (0.7548776662466927, 0.5698402909980532)  # their multiples fill a square evenly
+
+
+def paced_instructions(by_warp: Int64[np.ndarray, " warps"]) -> int:
+    """As if every sub-core had as many as the busiest, where blocks all load the same one."""
+    if len(by_warp) % SUBCORES:
+        return int(by_warp.sum())
+    return SUBCORES * int(by_warp.reshape(-1, SUBCORES).sum(axis=0).max())
+
+
+class _Amounts(NamedTuple):
+    """What a record holds. The last three are of global memory."""
+
+    instructions: int
+    paced: int
+    accesses: int
+    requests: int
+    lines: int
 
 
 @dataclass(frozen=True)
@@ -30,6 +51,11 @@ class Excerpt:
     used_blocks: int
     used_lines: int  # distinct ones, as the blocks were executed
     missed_lines: int  # that they brought into L2
+    # As they were executed, or 0 if not known: `paced_instructions`, accesses to global memory,
+    # and a bound on the sum of their lines.
+    paced: int = 0
+    accesses: int = 0
+    most_requests: int = 0
     is_cut: bool = False  # as in `Kernel`
     # Of the GPU that ran it, or 0 if not known: the blocks at once, and the lines of all L1s.
     wave_blocks: int = 0
@@ -67,7 +93,7 @@ class Excerpt:
         found = drawn < len(l2.lines)
         chosen = np.argsort(l2.ranks)[drawn[found]]
         ranks = l2.ranks[chosen] + when[found] * min(self.missed_lines, 2**30)
-        sectors = l2.sectors[chosen] | _ALL_SECTORS
+        sectors = l2.sectors[chosen] | ALL_SECTORS
         return replace(l2, lines=lines[found], ranks=ranks.astype(np.int32), sectors=sectors)
 
     def with_last_blocks(self, blocks: int) -> "Excerpt":
@@ -84,9 +110,36 @@ class Excerpt:
 
     @property
     def part(self) -> Part:
-        halved = self.halved.kernel if self.is_thinned else None
-        return Part(
-            self.kernel, halved, self.block_instructions, self.instructions, self.used_blocks
+        counts = self.block_instructions, self.instructions, self.used_blocks
+        if not self.is_thinned:
+            return Part(self.kernel, None, *counts)
+        return Part(self.kernel, self.halved.kernel, *counts, self._left_out_cost)
+
+    @cached_property
+    def _left_out_cost(self) -> float:
+        """Later turns may have fewer lanes or warps, and short inner loops have more overhead."""
+        kept = self._amounts()
+        turns = _Amounts(*np.subtract(kept, self.halved._amounts()).tolist())
+        if min(self.paced, turns.instructions, turns.paced) <= 0:
+            return 1.0
+        left_out, in_turns = float(self.paced - kept.paced), float(turns.paced)
+        if min(turns.accesses, turns.requests) > 0:
+            requests = (self.accesses - kept.accesses) * turns.requests / turns.accesses
+            cost = REQUEST_COST + MISS_COST * max(turns.lines, 0) / turns.requests
+            left_out += cost * max(min(requests, self.most_requests - kept.requests), 0)
+            in_turns += cost * turns.requests
+        instructions = int(self.block_instructions.sum()) - kept.instructions
+        return (left_out / instructions) / (in_turns / turns.instructions)
+
+    def _amounts(self) -> _Amounts:
+        kernel = self.kernel
+        lines = int(np.searchsorted(kernel.lines, np.uint64(FIRST_LOCAL_LINE)))
+        return _Amounts(
+            self.recorded_instructions,
+            paced_instructions(kernel.warp_length.sum(axis=0, dtype=np.int64)),
+            sum(each.global_accesses for each in self.recordings),
+            int(np.count_nonzero(kernel.requests.line < lines)),
+            lines,
         )
 
 
@@ -94,14 +147,18 @@ class Excerpt:
 class Launch:
     excerpts: tuple[Excerpt, ...]  # the last ends the grid
     sample_error: float | None = None  # None if it is whole
+    link_bytes: int = 0  # as in `Kernel`
 
     @property
     def main(self) -> Excerpt:
         return max(self.excerpts, key=lambda each: each.instructions)
 
-    @property
+    @cached_property
     def kernel(self) -> Kernel:
+        kernel = self.main.kernel
+        if self.link_bytes:
+            kernel = replace(kernel, link_bytes=self.link_bytes)
         if self.sample_error is None:
-            return self.main.kernel
+            return kernel
         parts = tuple(each.part for each in self.excerpts)
-        return replace(self.main.kernel, parts=parts, sample_error=self.sample_error)
+        return replace(kernel, parts=parts, sample_error=self.sample_error)

@@ -10,13 +10,12 @@ import numpy as np
 from jaxtyping import Int64
 
 from diffperf.isa.terms import INSTRUCTION_BYTES
-from diffperf.trace.kernel import FIRST_LOCAL_LINE, FIRST_STAND_IN, Kernel
+from diffperf.trace.kernel import ALL_SECTORS, FIRST_LOCAL_LINE, FIRST_STAND_IN, Kernel
 from diffperf.trace.ragged import changes
 from diffperf.trace.recorded.recording import Listing
 from diffperf.trace.steps import request_ops, request_warps
 
 _LEAST_GAP = 0.2  # of a warp's requests. An unrolled loop and its remainder are one pass
-_ALL_SECTORS = 0x0F
 
 
 def with_passes_apart(kernel: Kernel, listing: Listing, wave_lines: float, l1_lines: int) -> Kernel:
@@ -48,7 +47,7 @@ def with_passes_apart(kernel: Kernel, listing: Listing, wave_lines: float, l1_li
         kernel.l2,
         lines=np.append(kernel.l2.lines, renamed[returns]),
         ranks=np.append(kernel.l2.ranks, np.minimum(ranks[returns], 2**30).astype(np.int32)),
-        sectors=np.append(kernel.l2.sectors, np.full(returns.sum(), _ALL_SECTORS, np.uint8)),
+        sectors=np.append(kernel.l2.sectors, np.full(returns.sum(), ALL_SECTORS, np.uint8)),
     )
     return replace(kernel, requests=replace(kernel.requests, line=line), lines=lines, l2=l2)
 

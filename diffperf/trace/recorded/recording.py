@@ -51,6 +51,11 @@ class Listing:
         return np.array([-1 if each is None else each for each in spaces])
 
     @cached_property
+    def global_before(self) -> Int64[np.ndarray, " rows+1"]:
+        """The rows that may access global memory."""
+        return np.append(0, np.isin(self.spaces, (Space.GLOBAL, Space.GENERIC)).cumsum())
+
+    @cached_property
     def is_signal(self) -> Bool[np.ndarray, " rows"]:
         """See `signals.py`."""
         plain = Signalling.NONE, Signalling.CLUSTER_ARRIVAL, Signalling.CLUSTER_WAIT
@@ -104,6 +109,11 @@ class Recording(NamedTuple):
     @property
     def instructions(self) -> int:
         return int(self.runs["count"].sum(dtype=np.int64))
+
+    @property
+    def global_accesses(self) -> int:
+        before, first = self.listing.global_before, self.runs["row"]
+        return int((before[first + self.runs["count"]] - before[first]).sum())
 
     @property
     def size_bytes(self) -> int:

@@ -34,6 +34,21 @@ __global__ void sum(int* totals, const int* rows, int turns) {
   if (__syncthreads_or(total) || threadIdx.x == 0) totals[blockIdx.x] = total;
 }
 
+// All threads start, and ever fewer go on: whole warps end, or else each warp's last lanes.
+__global__ void fade(int* totals, int* rows, int turns, int is_by_warp) {
+  int i = blockIdx.x * THREADS + threadIdx.x, place = is_by_warp ? threadIdx.x / 32 * 8 : i % 32;
+  float total = i;
+#pragma unroll 1
+  for (int turn = 0; turn < turns; turn++) {
+    if (place * turns < 32 * (turns - turn)) {
+      if (!is_by_warp) rows[i * 32] = turn;
+      for (int step = 0; step < 16 * is_by_warp; step++) total = __sinf(total);
+    }
+    __syncthreads();
+  }
+  totals[i] = total > 2;
+}
+
 int main(int, char** words) {
   int blocks = atoi(words[2]), turns = atoi(words[3]), launches = atoi(words[4]), *totals, *steps;
   std::vector<int> host(blocks * THREADS), ones(4096, 1);
@@ -41,9 +56,17 @@ int main(int, char** words) {
   cudaMalloc(&steps, 4 * ones.size());
   cudaMemset(totals, 0, 4 * host.size());
   cudaMemcpy(steps, ones.data(), 4 * ones.size(), cudaMemcpyHostToDevice);
-  if (!launches) {
+  if (!strcmp(words[1], "mapped")) {
+    int* pinned;
+    cudaMallocHost(&pinned, 4 * host.size() * turns);
     cudaMalloc(&steps, 4 * host.size() * turns);
-    (strcmp(words[1], "sum") ? twice : sum)<<<blocks, THREADS>>>(totals, steps, turns);
+    for (int* rows : {steps, steps, pinned}) twice<<<blocks, THREADS>>>(totals, rows, turns);
+  } else if (!launches) {
+    cudaMalloc(&steps, 4 * host.size() * turns);
+    if (strncmp(words[1], "fewer", 5))
+      (strcmp(words[1], "sum") ? twice : sum)<<<blocks, THREADS>>>(totals, steps, turns);
+    else
+      fade<<<blocks, THREADS>>>(totals, steps, turns, !strcmp(words[1], "fewer_warps"));
   }
   for (int launch = 1; launch <= launches; launch++) {
     int own_turns = strcmp(words[1], "growing") ? turns : turns * launch;

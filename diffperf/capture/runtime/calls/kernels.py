@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import PurePath
 
 import numpy as np
@@ -27,7 +28,7 @@ from diffperf.isa.terms import MOST_CLUSTER_BLOCKS, PORTABLE_CLUSTER_BLOCKS, WAR
 from diffperf.sim.occupancy import Needs, block_limit, most_registers, most_shared_bytes
 from diffperf.support.errors import InputError
 from diffperf.support.names import demangled
-from diffperf.trace.array_names import ArrayNames
+from diffperf.trace.array_names import ArrayNames, Buffer
 from diffperf.trace.clusters import NO_CLUSTER, misfit
 
 _LAUNCH_NS = 5_000
@@ -175,13 +176,15 @@ def _arguments(cuda: Context, function: Function, pointers: int) -> list[bytes]:
         allocation = heap.allocation_at(address) if heap.holds(address) else None
         if allocation and allocation.space != Space.DEVICE and allocation.variable != "registered":
             cuda.held.watch(*allocation.buffer[1:])
-        if allocation and allocation.space == Space.PINNED:
-            cuda.warn_once(
-                "mapped",
-                f"{demangled(function.name)} uses the host's memory, which is timed as if it were"
-                " on the GPU. Over the link it is slower.",
-            )
     return values
+
+
+def _host_buffers(cuda: Context, arguments: list[bytes]) -> tuple[Buffer, ...]:
+    """Those that the arguments point into, also from within structures."""
+    whole = (each[: len(each) // 8 * 8] for each in arguments)
+    words = {word for each in whole for (word,) in struct.iter_unpack("Q", each)}
+    found = map(cuda.heap.allocation_at, filter(cuda.heap.holds, words))
+    return tuple(sorted({x.buffer for x in found if x and x.space == Space.PINNED}))
 
 
 @contextmanager
@@ -225,6 +228,8 @@ def _launch(
         return
     arguments = _arguments(cuda, function, pointers)
     program = function.loader.program(function.name, grid, block, dynamic_bytes, arguments, cluster)
+    if host_buffers := _host_buffers(cuda, arguments):
+        program = replace(program, host_buffers=host_buffers)
     try:
         with _sharing_registered(cuda):
             time_us, printed = cuda.device.launch(program, _names(cuda, function, program))
