@@ -195,30 +195,34 @@ def _slice_rates(
     kernel: Kernel, gpu: Gpu, rows: Int64[np.ndarray, " rows"], small: Gpu, faster: float
 ) -> dict[str, float]:
     """Where many blocks change one line, the busiest slice must be as busy as the GPU's."""
-    requests, first = kernel.requests, kernel.warp_request[0, 0]
-    changes = (requests.written_words != 0) | _is_atomic(kernel)
+    requests, traced = kernel.requests, slice(kernel.warp_request[0, 0], None)
+    is_atomic = _is_atomic(kernel)
+    is_store = (requests.written_words != 0) & ~is_atomic
 
     def loads(
-        chosen: Int64[np.ndarray, " rows"] | slice, design: Gpu
+        counted: Bool[np.ndarray, " requests"], chosen: Int64[np.ndarray, " rows"] | slice, of: Gpu
     ) -> Float[np.ndarray, " slices"]:
-        line, packets = (x[chosen][changes[chosen]] for x in (requests.line, requests.packets))
+        line, packets = (x[chosen][counted[chosen]] for x in (requests.line, requests.packets))
         by_line = np.bincount(line, packets, len(kernel.lines))
         hot = np.flatnonzero(by_line > _HOT * SECTORS)
-        slices = design.dram.channels * design.l2.slices_per_channel
-        placed = place(kernel.lines[hot], Interleaving.of(design))[:, 0]
+        slices = of.dram.channels * of.l2.slices_per_channel
+        placed = place(kernel.lines[hot], Interleaving.of(of))[:, 0]
         rest = by_line.sum() - by_line[hot].sum()
         return np.bincount(placed, by_line[hot], slices) + (rest + 1) / slices
 
-    whole, own = loads(slice(first, None), gpu), loads(rows, small)
-    slower = whole.max() / own.max() if whole.max() > _HOT * whole.mean() else 1 / faster
-    are_stores = requests.packets[first:].sum(where=requests.written_words[first:] != 0) / 2
+    def slower(counted: Bool[np.ndarray, " requests"], least: float) -> float:
+        """`least` is the load from which a slice can be hot."""
+        whole = loads(counted, traced, gpu)
+        is_hot = whole.max() > max(_HOT * whole.mean(), least)
+        return whole.max() / loads(counted, rows, small).max() if is_hot else 1 / faster
+
     # The clock slows the loads too, so the stores must be what keeps that slice busy.
-    outweigh = whole.max() > requests.packets[first:].sum(where=~changes[first:]) / len(whole)
-    l2_faster = min(faster, 1 / slower) if are_stores > whole.sum() / 4 and outweigh else faster
+    others = requests.packets[traced].sum(where=~is_store[traced])
+    others /= gpu.dram.channels * gpu.l2.slices_per_channel
     return {
-        "clock.l2_mhz": gpu.clock.l2_mhz * l2_faster,
+        "clock.l2_mhz": gpu.clock.l2_mhz * min(faster, 1 / slower(is_store, others)),
         "clock.network_mhz": gpu.clock.network_mhz * faster,
-        "l2.atomic_cycles": gpu.l2.atomic_cycles * slower,
+        "l2.atomic_cycles": gpu.l2.atomic_cycles * slower(is_atomic, 0),
     }
 
 
