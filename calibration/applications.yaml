@@ -1,7 +1,8 @@
-# For fit_applications.py: each architecture's cards, and the fields to fit with their starts.
+# For fit_applications.py: each architecture's cards and folds, and the fields to fit with their starts.
 # The starts are those of the microbenchmarks, so that no fold's prior has seen the other.
 ga100:
   cards: [a100]
+  folds: 4  # half of one card's programs determine seven fields too poorly
   start:
     launch.profiled_cycles: 2400
     launch.block_turnover_cycles: 325.7
@@ -9,10 +10,10 @@ ga100:
     fetch.miss_cycles: 380
     fetch.line_cycles: 35
     l2.atomic_cycles: 1.2
-    dram.latency_cycles: 195.1
-    dram.ccd_clocks: 1.019
+    dram.latency_cycles: 185
 ga10x:
   cards: [rtx3080, a10]
+  folds: 2
   start:
     launch.profiled_cycles: 2100
     launch.block_turnover_cycles: 299.2
@@ -24,6 +25,7 @@ ga10x:
 # Its other fields are fitted to measurements/h100.csv, which was timed with warm code.
 hopper:
   cards: [h100]
+  folds: 2
   start:
     launch.profiled_cycles: 3000
     fetch.miss_cycles: 380

@@ -28,7 +28,7 @@ from diffperf.trace.recorded.file import read_launch
 
 RECIPES = yaml.safe_load(Path(__file__).with_name("applications.yaml").read_bytes())
 KEY = ["program", "kernel", "gpu"]
-FOLDS, ROUNDS, SEED = 2, 2, 0
+ROUNDS, SEED = 2, 0
 # A fit simulates its rows several times, so it takes those that are quick.
 MOST_FITTED_INSTRUCTIONS, MOST_FITTED_KERNELS = 8e6, 2  # recorded; of one program
 
@@ -88,9 +88,9 @@ def roofline_us(gpu: diffperf.Gpu, instructions: float, dram_bytes: float) -> fl
 
 
 def cross_validated(name: str, rows: pd.DataFrame, out: Path) -> pd.DataFrame:
-    cards, start = RECIPES[name]["cards"], RECIPES[name]["start"]
-    rows, values, parts = rows[rows.gpu.isin(cards)], {}, []
-    for fold in range(FOLDS):
+    cards, folds, start = (RECIPES[name][key] for key in ("cards", "folds", "start"))
+    rows, values, parts = rows.assign(fold=rows.drawn % folds), {}, []
+    for fold in range(folds):
         others = rows[rows.fold != fold]
         each = [fitted_values(card, start, others, out / f"{card}-{fold}") for card in cards]
         values[f"without fold {fold}"] = mean = pd.concat(each, axis=1).mean(axis=1)
@@ -120,7 +120,7 @@ def main() -> None:
         parser.error(f"{min(unknown)} is none of {', '.join(RECIPES)}")
     table, out = pd.read_csv(options.table), options.out
     programs = np.random.default_rng(SEED).permutation(sorted(table.program.unique()))
-    table["fold"] = table.program.map({name: at % FOLDS for at, name in enumerate(programs)})
+    table["drawn"] = table.program.map({name: at for at, name in enumerate(programs)})
     for name in options.architectures or RECIPES:
         rows = first_launches(table[table.gpu.isin(RECIPES[name]["cards"])], options.runs)
         write_text(out / f"{name}.csv", cross_validated(name, rows, out).to_csv(index=False))

@@ -33,6 +33,7 @@ _SUITE = {
     "l1.store_cycles": "store_rate",
     "l2.atomic_cycles": "atomic_global",
     "dram.write_batches": "stream",
+    "dram.refresh_ns": "stream",
     "l1.sector_cycles": "l2_bandwidth",
     "l1.mshrs": "l2_bandwidth",
     "l2.slice_kib": "l2_capacity",

@@ -87,6 +87,7 @@ def demands_of(
     busy.append(kernel.constant_words * design["constants.word_cycles"] * subcores)
     issues = jnp.maximum(kernel.instructions, kernel.bank_cycles)
     ldst = kernel.unit_work[-1] + _narrow_cycles(kernel.single_passes, design)
+    ldst += kernel.barriers * (design["sm.arrival_cycles"] > 0)
     ldst = smooth.norm(c["core_power"], ldst, kernel.barriers * design["sm.arrival_cycles"])
     l1 = [each / kernel.blocks for each in _l1_cycles(c, kernel, design, geometry, locality, trip)]
     blocked, *l2 = _l2_cycles(c, kernel, design, baseline, geometry, locality)

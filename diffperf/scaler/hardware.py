@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
+from diffperf.engine.uncore.dram_refresh import INTERVAL_NS
 from diffperf.engine.uncore.l2_sets import LINES_PER_KIB
 from diffperf.scaler.profiling.intervals import COMPUTE_UNITS
 from diffperf.trace.kernel import SECTOR_BYTES, Unit
@@ -36,6 +37,8 @@ def delays_of(design: Numbers) -> list[Any]:
     clock = design["clock.core_mhz"] / design["clock.dram_mhz"]
     l1, l2 = design["l1.latency_cycles"], design["l2.latency_cycles"] + _L2_HOPS_CYCLES
     dram = design["dram.latency_cycles"] + clock * (design["dram.cl_clocks"] + _DRAM_HOPS_CLOCKS)
+    refresh_ns = design["dram.refresh_ns"] ** 2 / (2 * INTERVAL_NS)  # the mean wait
+    dram += refresh_ns / 1000 * design["clock.core_mhz"]
     return [
         *(design[f"{unit}.latency_cycles"] for unit in _UNITS),
         *unit_intervals(design),

@@ -23,7 +23,7 @@ _MODELLED = {
     "l2": "slice_kib slices_per_channel latency_cycles far_cycles atomic_cycles mshrs",
     "dram": """channels latency_cycles bus_bytes burst_beats beats_per_clock banks bank_groups
         queue_entries return_entries ccd_clocks ccdl_clocks rrd_clocks rcd_clocks ras_clocks
-        rp_clocks rc_clocks cl_clocks cdlr_clocks write_batches""",
+        rp_clocks rc_clocks cl_clocks cdlr_clocks write_batches refresh_ns""",
 } | {
     f"units.{unit}": "latency_cycles interval_cycles"
     for unit in ("int", "fp32", "fp64", "sfu", "branch", "texture", "tensor", "uniform")

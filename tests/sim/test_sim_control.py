@@ -2,7 +2,7 @@
 
 import pytest
 from tiny_kernels import BARRIER, CARD_SM, EXIT, FENCE, distance, kernel, op, read, run, warp
-from trace_samples import grouped, load
+from trace_samples import SHARED_BASE, grouped, load
 
 from diffperf.isa.control import PREDICATE_CYCLES, Control, constant_line
 from diffperf.trace.control import control_text
@@ -114,6 +114,16 @@ def test_a_barrier_takes_its_arrivals_in_turn_and_then_its_own_time():
 
     assert each(1, barrier=30, arrival=2) == 32
     assert each(16, barrier=30, arrival=2) == pytest.approx(30 + 16 * 2, abs=2)
+
+
+@pytest.mark.parametrize(("arrival_cycles", "passes"), [(0, 4), (1, 5)])
+def test_an_arrival_takes_a_pass_from_shared_memory(arrival_cycles, passes):
+    def total(turns):
+        conflict = op("STS", None, 1, at=SHARED_BASE, stride=16)
+        blocks = [[[*[conflict, BARRIER] * turns, EXIT]] * 4] * 8
+        return run(kernel(*blocks), on=CARD_SM | {"sm.arrival_cycles": arrival_cycles}).cycles
+
+    assert (total(64) - total(32)) / (32 * 32) == pytest.approx(passes, rel=0.03)
 
 
 def test_a_fence_holds_its_warp():

@@ -83,6 +83,23 @@ def test_a_contended_atomic_holds_its_slice(opcode, turns):
     assert cycles == pytest.approx(5 * turns, rel=0.05)
 
 
+@pytest.mark.parametrize(("pairs", "turns"), [(False, 4), (True, 2)])
+def test_an_atomic_on_a_whole_line_takes_its_sectors_singly_or_in_pairs(pairs, turns):
+    changes = {"l2.atomic_cycles": 6, "l2.atomic_pairs": pairs, "sm.atomics_hold_warp": False}
+    cycles = per_access(lambda _: op("RED.E.ADD", None, 1, at=BASE, stride=4), changes)
+    assert cycles == pytest.approx(6 * turns, rel=0.05)
+
+
+def test_a_slice_serves_loads_beside_its_atomics():
+    def line(i):
+        if i % 4:
+            return read(0, 1 + i % 60, opcode="LDG.E.STRONG.GPU")
+        return op("RED.E.ADD", None, 1, at=BASE + 32, mask=1)
+
+    changes = {"l2.atomic_cycles": 50, "sm.atomics_hold_warp": False, "clock.l2_mhz": 150}
+    assert 4 * per_access(line, changes, warps=1) == pytest.approx(50, rel=0.05)
+
+
 def test_a_scattered_store_pays_for_each_line():
     def line(i):
         return op("STG.E", None, 1, at=BASE + i * LINE)
@@ -97,6 +114,32 @@ def test_a_slice_serves_sectors_in_pairs(stride, cycles):
 
     slow = {"l2.serves_pairs": True, "clock.l2_mhz": 150}
     assert per_access(line, slow) == pytest.approx(cycles, rel=0.05)
+
+
+@pytest.mark.parametrize(("stride", "packed", "plain"), [(4, 40, 40), (8, 20, 40)])
+def test_a_slice_takes_the_parts_of_two_sectors_at_once(stride, packed, plain):
+    line = store(0, stride, mask=0xFFFFFFFF >> 4 * (stride - 4))  # all of a line, or half
+    found = [
+        per_access(lambda _: line, {"l2.packs_stores": x, "clock.l2_mhz": 150})
+        for x in (True, False)
+    ]
+    assert found == pytest.approx([packed, plain], rel=0.05)
+
+
+def test_a_wide_operand_is_read_from_both_banks():
+    def each(opcode):
+        def total(turns):
+            lines = [op(opcode, 40 + 2 * (i % 50), 2, 4, 6) for i in range(turns)]
+            mixed = [x for line in lines for x in (line, op("FFMA", 9, 1, 3, 5))]
+            return run(kernel([[*mixed, EXIT]] * 32), on=banks).cycles
+
+        return (total(64) - total(32)) / (32 * 8)
+
+    banks = CARD_SM | {"sm.wide_operands": True, "sm.register_banks": 8}
+    banks |= {"sm.register_bank_ports": 1, "sm.register_write_port": True}
+    banks |= {"units.fp64.interval_cycles": 1, "units.fp64.latency_cycles": 4}
+    assert each("IADD3") < 4  # three reads from one bank, beside FFMA's from the other
+    assert each("DFMA") == pytest.approx(6, rel=0.05)
 
 
 def test_a_miss_fetches_its_sectors_partner():

@@ -27,6 +27,7 @@ l2:
   slice_kib: 512
   sets: 256
   atomic_cycles: 1.41  # applications
+  atomic_pairs: true
   serves_pairs: true
   write_back_percent: 45  # as the DRAM traffic of applications shows
   latency_cycles: 163.9  # tables
@@ -40,9 +41,10 @@ dram:
   # A channel here stands for two pseudo-channels, which each have their own banks.
   banks: 64
   bank_groups: 16
-  # 1 and 3, stretched by what refresh takes, and the first by what mixed traffic loses.
-  ccd_clocks: 1.15  # applications
+  # 1 and 3, stretched by what refresh takes.
+  ccd_clocks: 1.019
   ccdl_clocks: 3.057
+  refresh_ns: 230  # chosen on the V100's `read` rows
   rrd_clocks: 2.5
   rcd_clocks: 18
   ras_clocks: 41
@@ -51,5 +53,6 @@ dram:
   cl_clocks: 18
   wl_clocks: 3
   cdlr_clocks: 0.019  # tables
+  write_batches: 1  # as for the tables
   wr_clocks: 15
   rtpl_clocks: 5

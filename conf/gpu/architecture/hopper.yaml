@@ -3,11 +3,11 @@
 defaults: [silicon@_here_, _self_]
 clock:
   network_mhz: 31680  # so that the slices limit the rate, and not the heads of queues
-  l2_mhz: 2600  # suite
+  l2_mhz: 2499  # suite
 launch:
   profiled_cycles: 3146  # applications
-  kernel_cycles: 1334  # suite, whose launches are in a graph
-  block_turnover_cycles: 500  # suite
+  kernel_cycles: 1282  # suite, whose launches are in a graph
+  block_turnover_cycles: 510  # suite
 link: {gbytes_per_s: 63}  # PCIe 5
 sm: {compute_capability: 90, warps: 64, blocks: 32, barriers: 64, ldst_lanes: 32}
 fetch: {miss_cycles: 303, line_cycles: 53}  # applications
@@ -26,17 +26,18 @@ shared:
 l1:
   capacity_kib: 256
   latency_cycles: 28.28  # tables
+  sector_cycles: 0.403  # suite
 l2:
   slice_kib: 640
   sets: 320
   serves_pairs: true
   coalescing_cycles: 300  # assumed: about a round trip to L2
   write_back_percent: 45  # as the DRAM traffic of applications shows
-  latency_cycles: 240.1  # suite
-  atomic_cycles: 1.3  # suite
+  latency_cycles: 234.2  # suite
+  atomic_cycles: 1.265  # suite
   far_cycles: 214  # tables
 dram:
-  latency_cycles: 260  # suite
+  latency_cycles: 247  # suite
   bus_bytes: 16
   burst_beats: 2
   beats_per_clock: 2
@@ -47,6 +48,7 @@ dram:
   # 1 and 3, stretched by what refresh takes.
   ccd_clocks: 1.067
   ccdl_clocks: 3.2
+  refresh_ns: 230  # chosen on the V100's `read` rows
   rrd_clocks: 2.75
   rcd_clocks: 39
   ras_clocks: 88

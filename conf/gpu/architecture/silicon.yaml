@@ -18,7 +18,7 @@ sm:
   register_write_port: true
   operand_reuse: true
   wide_operands: true
-  scheduler: gto
+  scheduler: lrr
   pipeline_cycles: 0
   zero_register_dependences: false
   exit_waits_for_stores: false
@@ -64,6 +64,7 @@ l2:
   merge_limit: 255
   atomic_cycles: 1.2
   fetches_pairs: true
+  packs_stores: true
   set_index: random
   slice_index: random
   replacement: lru

@@ -33,12 +33,12 @@ FIELDS = {
     "launch.block_turnover_cycles": continuous("cycles", 0, 100_000, "Delay between a block's end and the next one's start in its slot", default=0.0),  # noqa: E501
     "launch.dispatch_cycles": continuous("cycles", 0, 1000, "Time between any two blocks of the whole GPU", default=0.0),  # noqa: E501
     "launch.copies_warm_l2": choice(bool, "Every copy from the host warms L2, not only those below 4 GiB", default=False),  # noqa: E501
-    "link.gbytes_per_s": continuous("GB/s", 0.1, 100_000, "Peak of the link to the host, each way. It times a program's copies", default=31.5),  # noqa: E501
+    "link.gbytes_per_s": continuous("GB/s", 0.1, 100_000, "Peak of the link to the host, each way. It times a program's copies, and kernels that use the host's memory", default=31.5),  # noqa: E501
     "sm.count": counted("SMs", 1, 512, "Streaming multiprocessors, of four sub-cores each", "gpgpu_n_clusters", traced_up_to=144),  # noqa: E501
     "sm.blocks": counted("blocks", 1, 32, "Block slots per SM", "gpgpu_shader_cta"),
     "sm.barriers": counted("barriers", 16, 512, "Barriers per SM. A block takes all up to the highest that it names", default=512),  # noqa: E501
     "sm.barrier_cycles": continuous("cycles", 1, 1000, "From a barrier's last arrival to its warps' next issue", default=1.0),  # noqa: E501
-    "sm.arrival_cycles": continuous("cycles", 0, 100, "Time between the arrivals at an SM's barriers", default=0.0),  # noqa: E501
+    "sm.arrival_cycles": continuous("cycles", 0, 100, "Time between the arrivals at an SM's barriers. Unless it is 0, each also takes a pass of the LD/ST unit", default=0.0),  # noqa: E501
     "sm.registers": counted("registers", 1024, 1 << 20, "32-bit registers per SM", "gpgpu_shader_registers"),  # noqa: E501
     "sm.register_granule": counted("registers", 32, 1024, "A warp's registers are rounded up to a multiple of this", step=32, default=128),  # noqa: E501
     "sm.register_files": counted("files", 1, 4, "Equal parts of `sm.registers`, of which a warp uses only one", allowed=(1, 2, 4), default=1),  # noqa: E501
@@ -107,8 +107,12 @@ def synchronise(
     issue: Issue,
     op: Int[Array, "4 sms"],
     cursor: Cursor,
-) -> tuple[Blocks, Warps]:
-    """Let issuing warps arrive at a barrier or exit, and open the barriers that are complete."""
+    ldst_free: Float[Array, " sms"],
+) -> tuple[Blocks, Warps, Float[Array, " sms"]]:
+    """Let issuing warps arrive at a barrier or exit, and open the barriers that are complete.
+
+    Also returns when the LD/ST unit is free after their arrivals.
+    """
     exits = issue.happens & cursor.finished
     stops = once(exits | (issue.happens & (cursor.last_kind == Kind.BARRIER)))
     alive = once(blocks.alive & ~jnp.where(exits, bit(issue.row), 0))
@@ -122,7 +126,7 @@ def synchronise(
         )
         completed &= alive & ~running
         running, arrives = running | completed, stops | at_barrier
-    last_arrival = _last_arrival(setup, blocks, issue, arrives, arrives & ~exits)
+    last_arrival, ldst_free = _arrive(setup, blocks, issue, arrives, arrives & ~exits, ldst_free)
 
     opens = once(stops & (over(jnp.bitwise_or, members & running[:, None]) == 0))
     ends = exits & (over(jnp.bitwise_or, members & alive[:, None]) == 0)
@@ -141,23 +145,32 @@ def synchronise(
     # The exact time is worked out between rounds; until then the SM must not run past it.
     ended = over(jnp.minimum, once(jnp.where(ends, issue.cycle + _SHORTEST_DRAIN_CYCLES, NEVER)))
     wanted = blocks.dispatched < setup.launch.blocks
-    return blocks._replace(
+    blocks = blocks._replace(
         alive=alive,
         running=running | released,
         last_arrival=last_arrival,
         named=named,
         vacancy=jnp.where(wanted, earliest(blocks.vacancy, ended), NEVER),
-    ), warps._replace(sync_until=sync_until)
+    )
+    return blocks, warps._replace(sync_until=sync_until), ldst_free
 
 
-def _last_arrival(
-    setup: Setup, blocks: Blocks, issue: Issue, arrives: Array, queues: Bool[Array, "4 sms"]
-) -> Float[Array, " sms"]:
-    """An SM takes its warps' arrivals one after another."""
-    first = over(jnp.minimum, jnp.where(queues, issue.cycle, NEVER))
-    taken = over(jnp.add, queues * 1) * setup.machine["sm.arrival_cycles"]
-    in_turn = latest(blocks.last_arrival, jnp.where(first < NEVER, first, 0)) + taken
-    return latest(in_turn, over(jnp.maximum, jnp.where(arrives, issue.cycle, 0)))
+def _arrive(
+    setup: Setup,
+    blocks: Blocks,
+    issue: Issue,
+    arrives: Bool[Array, "4 sms"],
+    queues: Bool[Array, "4 sms"],
+    ldst_free: Float[Array, " sms"],
+) -> tuple[Float[Array, " sms"], Float[Array, " sms"]]:
+    """An SM takes its warps' arrivals one after another, each after a pass of the LD/ST unit."""
+    count = over(jnp.add, queues * 1)
+    first = once(jnp.where(count > 0, over(jnp.minimum, jnp.where(queues, issue.cycle, NEVER)), 0))
+    taken = count * setup.machine["sm.arrival_cycles"]
+    passed = once(jnp.where(taken > 0, latest(ldst_free, first) + count, 0))
+    in_turn = latest(blocks.last_arrival, first) + taken
+    arrived = over(jnp.maximum, jnp.where(arrives, issue.cycle, 0))
+    return latest(in_turn, passed, arrived), jnp.where(taken > 0, passed, ldst_free)
 
 
 def find_vacancies(setup: Setup, blocks: Blocks, warps: Warps) -> Blocks:

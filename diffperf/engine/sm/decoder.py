@@ -38,7 +38,7 @@ FIELDS = {
     "sm.pipeline_cycles": continuous("cycles", 0, 100, "What a dependent issue pays on top of the unit's latency, with one or two sources per bank", default=5.0),  # noqa: E501
     "sm.ldst_lanes": counted("threads/cycle", 16, 32, "Threads that the LD/ST unit takes at once; with 16, every access holds it for two cycles or more", allowed=(16, 32), default=32),  # noqa: E501
     "sm.zero_register_dependences": choice(bool, "A write to RZ holds up its later readers", default=True),  # noqa: E501
-    "sm.wide_operands": choice(bool, "An operand of 64 or 128 bits carries dependences in its other registers too", default=False, switch=True),  # noqa: E501
+    "sm.wide_operands": choice(bool, "An operand of 64 or 128 bits carries dependences in its other registers too, and is read from two banks", default=False, switch=True),  # noqa: E501
     "sm.operand_reuse": choice(bool, "A source that the instruction before had in the same place needs no read from its bank", default=False),  # noqa: E501
     "units.fp64.is_shared": choice(bool, "An SM's sub-cores share their FP64 lanes, so fewer than four warps get them all", default=False),  # noqa: E501
     "sm.fence_cycles": continuous("cycles", 0, 10_000, "For which a fence holds its warp, beyond the warp's loads", default=0.0),  # noqa: E501
@@ -97,13 +97,17 @@ def code_of(
     awaited = jnp.where(info.destination >= FIRST_COPY_GROUP, NO_REGISTER, info.destination)
     sources = [tracked(source) for source in given.sources]
     registers, further_results = [awaited, *sources], None
+    reused = (spans >> REUSE_SHIFT) * machine["sm.operand_reuse"]
+    bank_reads = _bank_reads(machine, sources, reused)
     if "sm.wide_operands" in shape.on:  # such a one is awaited by its first register and its last
         further = [(spans >> 2 * place & 3) * machine["sm.wide_operands"] for place in range(6)]
         registers += [first + more for first, more in zip(registers, further, strict=True)]
         further_results = further[0]
+        pairs = zip(sources, further[1:], strict=True)
+        seconds = [jnp.where(more > 0, first + 1, NO_REGISTER) for first, more in pairs]
+        bank_reads += _bank_reads(machine, seconds, reused)
     threes = zip(registers[::3], registers[1::3], registers[2::3], strict=True)
     operands = tuple(a | b << 10 | c << 20 for a, b, c in threes)
-    bank_reads = _bank_reads(machine, sources, (spans >> REUSE_SHIFT) * machine["sm.operand_reuse"])
     padding = [bank_reads] * (len(operands) - 2)  # to a power of two
     words = jnp.stack([info.pack(), bank_reads, *operands, *padding], axis=1)
     control = None

@@ -63,12 +63,14 @@ def _step(setup: Setup, state: State, is_wanted: Array | bool) -> State:
     warps = _hold_at_block_fence(setup, warps, issue, info, execution)
     warps = _claim_issue_registers(setup, warps, pipelines, issue, info, execution, cursor)
     pipelines, warps = _postpone_overtaken(setup, state.pipelines, pipelines, warps, issue)
-    barriers, warps = blocks.synchronise(setup, state.blocks, warps, issue, before.op, cursor)
+    barriers, warps, ldst_free = blocks.synchronise(
+        setup, state.blocks, warps, issue, before.op, cursor, pipelines.ldst_free
+    )
     state = state._replace(
         blocks=barriers,
         warps=warps,
         schedulers=chosen,
-        pipelines=pipelines,
+        pipelines=pipelines._replace(ldst_free=ldst_free),
         products=queued,
         accesses=queue,
         books=books,

@@ -11,11 +11,11 @@ from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import NEVER, earliest, latest, once, put, take
 from diffperf.engine.buffers.queues import Fifo, Pool, empty_fifo, empty_pool
-from diffperf.engine.component import Component, Counts, count, no_counts
+from diffperf.engine.component import Component, Counts, count, no_counts, shift_times
 from diffperf.engine.fields import Values, choice, counted
 from diffperf.engine.program import Setup
 from diffperf.engine.shape import Shape
-from diffperf.engine.uncore import dram_queue, dram_timing
+from diffperf.engine.uncore import dram_queue, dram_refresh, dram_timing
 from diffperf.engine.uncore.dram_queue import Queue, Transfer, own
 from diffperf.engine.uncore.dram_timing import DramTiming
 
@@ -60,6 +60,7 @@ class Dram(NamedTuple):
     activation_free: Float[Array, " channels"]
     turn: Int[Array, " channels"]  # the bank that goes first
     ends_kernel: Bool[Array, ""]
+    refresh: dram_refresh.Refresh | None
     counts: Counts
 
     @property
@@ -96,6 +97,7 @@ def _idle(setup: Setup, open_rows: Int[Array, "banks channels"]) -> Dram:
         dram_queue.empty_queue(shape),
         empty_pool(_RETURNS_KEPT, shape.channels),
         *(times[0], times[0], times[0], counts, setup.machine["dram.ends_kernel"]),
+        dram_refresh.first_turns(setup),
         no_counts(_COUNTERS, shape.channels),
     )
 
@@ -157,20 +159,20 @@ def step(machine: Values, dram: Dram, events: Events, due: Bool[Array, " channel
     arrives, activates, moves = once(
         tuple(due & (each.cycle <= events.cycle + _TOGETHER_CYCLES) for each in events[1:])
     )
-    dram = _admit(machine["dram_timing"], dram, events.arrival, arrives)
+    dram = _admit(machine, dram, events.arrival, arrives)
     dram = _activate(machine["dram_timing"], dram, events.activation, activates)
     dram, done = _move_sector(machine, dram, events.column, moves)
     return _take_next(machine, dram, events.column, done)
 
 
-def _assign(
-    timing: DramTiming, banks: Banks, transfer: Transfer, cycle: Array, where: Array
-) -> Banks:
+def _assign(machine: Values, dram: Dram, transfer: Transfer, cycle: Array, where: Array) -> Banks:
+    timing, banks = machine["dram_timing"], dram.banks
     bank, row = _bank(transfer.location), transfer.location >> BANK_BITS
     bank = once(jnp.where(where, bank, 0))
     open_row = _pick(banks.open_row, bank)
     closed = latest(cycle, _pick(banks.may_close, bank)) + timing.precharge
     ready = jnp.where((open_row != row) & (open_row != _NONE), closed, cycle)
+    ready = dram_refresh.after_pause(machine, dram.refresh, bank, ready)
     return _changed(banks, bank, where, row=row, load=transfer.load, ready=ready)
 
 
@@ -178,7 +180,7 @@ def _bank(location: Array) -> Array:
     return location & ((1 << BANK_BITS) - 1)
 
 
-def _admit(timing: DramTiming, dram: Dram, arrival: Command, where: Array) -> Dram:
+def _admit(machine: Values, dram: Dram, arrival: Command, where: Array) -> Dram:
     """A transfer goes straight to its bank if that is idle, and into the queue otherwise."""
     queue, misses = dram.queue, dram.misses
     channels, slices = len(where), len(misses.places.taken)
@@ -189,10 +191,10 @@ def _admit(timing: DramTiming, dram: Dram, arrival: Command, where: Array) -> Dr
     row = _pick(dram.banks.row, bank := _bank(location))
     waits = once(where & (row != _NONE))
     queue = dram_queue.insert(queue, transfer, bank, row == location >> BANK_BITS, waits)
-    free = jnp.where(where, arrival.cycle + timing.clock, queue.free)
+    free = jnp.where(where, arrival.cycle + machine["dram_timing"].clock, queue.free)
     leaves = _to_slices(jnp.where(where, source, _NONE), slices) == jnp.arange(slices)
     return dram._replace(
-        banks=_assign(timing, dram.banks, transfer, arrival.cycle, where & ~waits),
+        banks=_assign(machine, dram, transfer, arrival.cycle, where & ~waits),
         queue=queue._replace(free=free),
         credits=dram.credits.hold(where),
         misses=misses.pop(_to_slices(arrival.cycle, slices), leaves),
@@ -256,13 +258,17 @@ def _take_next(machine: Values, dram: Dram, command: Command, where: Array) -> D
     queue, transfer, found = dram_queue.take_first(dram.queue, command.source, where)
     opens = found & (dram.queue.length >= _capacity(machine, queue))
     queue = queue._replace(free=jnp.where(opens, latest(command.cycle, queue.free), queue.free))
-    banks = _assign(machine["dram_timing"], dram.banks, transfer, command.cycle, found)
+    banks = _assign(machine, dram, transfer, command.cycle, found)
     return dram._replace(banks=banks, queue=queue)
 
 
 def _derived(machine: Values) -> Values:
     in_flight = machine["dram.queue_entries"] + machine["dram.return_entries"] + 1
     return {"dram_timing": dram_timing.timing_of(machine), "dram_credits": in_flight}
+
+
+def _shifted(dram: Dram, cycles: Float[Array, ""]) -> Dram:
+    return shift_times(dram, cycles)._replace(refresh=dram_refresh.shifted(dram.refresh, cycles))
 
 
 def _sizes(values: Values) -> dict[str, int]:
@@ -273,7 +279,7 @@ def _sizes(values: Values) -> dict[str, int]:
 DRAM = Component(
     "Channels with banks, a queue that prefers open rows, and a data bus",
     _idle,
-    FIELDS | dram_timing.FIELDS,
+    FIELDS | dram_timing.FIELDS | dram_refresh.FIELDS,
     derived=_derived,
     sizes=_sizes,
     next_event=lambda _, state: jnp.where(state.dram.is_busy, state.crossbars.horizon, NEVER),
@@ -281,4 +287,5 @@ DRAM = Component(
     counters=_COUNTERS,
     cold=_closed_rows,
     kept=lambda dram: dram.banks.open_row,
+    shifted=_shifted,
 )

@@ -22,15 +22,18 @@ from diffperf.engine.uncore.l2_sets import Contents
 
 QUEUE_SECTORS = 64  # between a slice and each of its neighbours
 _MISS_QUEUE_SECTORS = 32
+_SECTOR_WORDS = 8
 
 
 FIELDS = {
     "clock.l2_mhz": continuous("MHz", 1, 100_000, "L2 clock; a slice serves a sector per period", "gpgpu_clock_domains[2]"),  # noqa: E501
     "l2.latency_cycles": continuous("cycles", 0, 10_000, "Pipelined delay in front of a slice", "gpgpu_l2_rop_latency"),  # noqa: E501
     "l2.far_cycles": continuous("cycles", 0, 10_000, "Further delay for a line from the other of two partitions; 0 for an L2 in one piece", default=0.0, switch=True),  # noqa: E501
-    "l2.atomic_cycles": continuous("cycles", 0, 1000, "For which an atomic holds its slice, for each sector and each lane that repeats a word, and twice for FP64; 0 for as long as a load", default=0.0),  # noqa: E501
+    "l2.atomic_cycles": continuous("cycles", 0, 1000, "For which an atomic holds its slice's arithmetic unit, for each sector and each lane that repeats a word, and twice for FP64; 0 for as long as a load", default=0.0),  # noqa: E501
+    "l2.atomic_pairs": choice(bool, "That unit takes a pair of sectors in the time of one", default=False),  # noqa: E501
     "l2.coalescing_cycles": continuous("cycles", 0, 10_000, "After a slice has read a sector, further loads of it take none of its time for this long", default=0.0),  # noqa: E501
     "l2.serves_pairs": choice(bool, "A slice serves 64 bytes at once, so a lone sector takes as long as two", default=False),  # noqa: E501
+    "l2.packs_stores": choice(bool, "A store that changes only parts of a pair of sectors takes a slice as long as one sector", default=False),  # noqa: E501
     "l2.fetches_pairs": choice(bool, "A miss fetches 64 bytes from DRAM", default=False, switch=True),  # noqa: E501
     "l2.mshrs": continuous("sectors", 1, 65_536, "Distinct misses in flight per slice", "gpgpu_cache:dl2[10]"),  # noqa: E501
     "l2.merge_limit": counted("requests", 1, 4096, "Requests that can wait for one missing sector before the slice blocks", "gpgpu_cache:dl2[11]"),  # noqa: E501
@@ -39,7 +42,7 @@ _COUNTERS = {
     "l2_accesses": "Sectors that L2 served",
     "l2_misses": "Those that were neither there nor on their way",
     "l2_far_accesses": "Those that came from its other partition",
-    "l2_coalesced_accesses": "Those that shared another load's read",
+    "l2_coalesced_accesses": "Those that shared another's turn",
     "l2_blocked_cycles": "That slices spent at their merge limit",
     "dram_reads": "Sectors fetched",
     "dram_writes": "Sectors written back",
@@ -58,6 +61,7 @@ class L2(NamedTuple):
     contents: Contents
     waiters: Waiters
     free: Float[Array, " slices"]
+    atomics_free: Float[Array, " slices"]  # other requests go on beside them
     blocked: Int[Array, " slices"]
     mshrs: Int[Array, " slices"]  # in use
     replied: Float[Array, " slices"]  # when the last reply could enter the crossbar
@@ -117,6 +121,7 @@ def _idle(setup: Setup, contents: Contents) -> L2:
         contents=contents._replace(tags=settled),
         waiters=waiters,
         free=times,
+        atomics_free=times,
         blocked=counts,
         mshrs=counts,
         replied=times,
@@ -187,7 +192,7 @@ class _Outcome(NamedTuple):
     allocates: Bool[Array, " slices"]  # a store to a sector that is absent
     evicted_sectors: Int[Array, " slices"]  # dirty ones, which go to DRAM
     cleans: Bool[Array, " slices"] | None  # those are a stale line's, and stay
-    coalesces: Bool[Array, " slices"]  # with an earlier load
+    coalesces: Bool[Array, " slices"]  # with an earlier load, or a store's sector with its partner
 
     @property
     def fetched_sectors(self) -> Int[Array, " slices"]:
@@ -221,8 +226,17 @@ def _decide(setup: Setup, l2: L2, access: _Access, asks: Array, cycle: Array) ->
     # A sector that is there holds the time at which it was last read, or 0.
     read, loads = tags.last(access.sector, line.filled), access.flight.words == 0
     is_recent = (read > 0) & (read <= cycle) & (cycle - read < machine["l2.coalescing_cycles"])
-    further = pairs, allocates, evicted, cleans, once(served & loads & is_recent)
+    coalesces = (loads & is_recent) | (machine["l2.packs_stores"] & _is_packed(access))
+    further = pairs, allocates, evicted, cleans, once(served & coalesces)
     return _Outcome(packet, blocked, served, misses, merges, *further)
+
+
+def _is_packed(access: _Access) -> Bool[Array, " slices"]:
+    """The second of two sectors of which a store changes at most half."""
+    sector = packets.sector_of(access.packet)
+    changed = jax.lax.population_count(access.flight.words >> 8 * (sector & 2) & 0xFFFF)
+    is_second = (sector & 1 == 1) & access.is_sent(access.other)
+    return ~access.flight.reads & is_second & (changed <= _SECTOR_WORDS)
 
 
 def _is_far(
@@ -313,10 +327,14 @@ def _take_request(
     machine: Values, l2: L2, access: _Access, outcome: _Outcome, asks: Array, cycle: Array
 ) -> L2:
     missing, merging = access.sector & outcome.misses, access.sector & outcome.merges
-    is_lone = machine["l2.serves_pairs"] & ~access.is_sent(access.other)
+    is_paired = access.is_sent(access.other)
+    is_lone = machine["l2.serves_pairs"] & ~is_paired
     own_cycles = (1 + is_lone) * ~outcome.coalesces * machine["l2_sector_cycles"]
     atomic_cycles = access.flight.atomic_turns * machine["l2.atomic_cycles"]
-    own_cycles = jnp.where(atomic_cycles > 0, atomic_cycles, own_cycles)
+    is_atomic, start = outcome.served & (atomic_cycles > 0), latest(cycle, l2.atomics_free)
+    handed_on = latest(start - cycle, earliest(atomic_cycles, machine["l2_sector_cycles"]))
+    own_cycles = jnp.where(is_atomic, handed_on, own_cycles)
+    atomic_cycles *= jnp.where(machine["l2.atomic_pairs"] & is_paired, 0.5, 1)
     busy = outcome.served * own_cycles + outcome.evicted_sectors * machine["l2_sector_cycles"]
     packet = outcome.packet
     if outcome.completes_pair is not None:
@@ -325,6 +343,7 @@ def _take_request(
     return l2._replace(
         waiters=l2.waiters.join(access.probe.entry, packet, missing, merging),
         free=jnp.where(asks, cycle + busy, l2.free),
+        atomics_free=jnp.where(is_atomic, start + atomic_cycles, l2.atomics_free),
         blocked=jnp.where(asks, outcome.blocked, l2.blocked),
         mshrs=l2.mshrs + outcome.fetched_sectors,
     )
@@ -361,7 +380,7 @@ L2_SLICES = Component(
     l2_sets.FIELDS | FIELDS,
     derived=_derived,
     sizes=l2_sets.sizes,
-    busy_until=lambda l2: l2.free.max(),
+    busy_until=lambda l2: latest(l2.free, l2.atomics_free).max(),
     counters=_COUNTERS,
     cold=l2_sets.empty_contents,
     kept=lambda l2: l2.contents,
