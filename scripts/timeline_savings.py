@@ -1,4 +1,4 @@
-"""Print the table of docs/timelines.md: predicted savings beside measured ones."""
+"""Print the table of docs/kernels/timelines.md: predicted savings beside measured ones."""
 
 import argparse
 import warnings

@@ -1,4 +1,4 @@
-"""A linear model of die area at 7 nm. `docs/search.md` gives its sources and assumptions."""
+"""A linear model of die area at 7 nm. `docs/hardware/search.md` has its sources and limits."""
 
 from collections.abc import Callable
 from typing import Any

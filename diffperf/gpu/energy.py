@@ -1,4 +1,4 @@
-"""A linear model of a board's energy at 7 nm. `docs/energy.md` gives its sources and its error."""
+"""A linear model of a board's energy at 7 nm; see `docs/hardware/energy.md` for its error."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

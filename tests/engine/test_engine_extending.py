@@ -1,4 +1,4 @@
-"""The edit that docs/extending.md shows, made to a copy of the package: one file, and no more."""
+"""The edit that extending.md shows, made to a copy of the package: one file, and no more."""
 
 import json
 import os
@@ -15,7 +15,9 @@ ROOT = Path(__file__).parents[2]
 
 
 def apply_documented_edit(package):
-    [patch] = re.findall(r"```diff\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)
+    [patch] = re.findall(
+        r"```diff\n(.*?)```", (ROOT / "docs/internals/extending.md").read_text(), re.S
+    )
     header, *hunks = re.split(r"^@@.*\n", patch, flags=re.M)
     path = package.parent / header.split()[-1]
     source = path.read_text()

@@ -248,4 +248,4 @@ def test_a_file_cannot_make_code_run(tmp_path):
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
 def test_the_manual_shows_the_examples_as_they_are(path):
-    assert path.read_text() in (EXAMPLES.parents[1] / "extending.md").read_text()
+    assert path.read_text() in (EXAMPLES.parents[1] / "internals/extending.md").read_text()

@@ -104,7 +104,7 @@ def test_a_card_has_the_mechanisms_of_silicon(name):
 def test_h200_fitted_is_never_named_without_its_memory():
     assert "GH200" in preset_title("h200_fitted")
     assert f"h200_fitted [{preset_title('h200_fitted')}]" in preset_list()
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
         for line in page.read_text(encoding="utf-8").splitlines():
             assert "h200_fitted" not in line or "GH200" in line, page
 

@@ -20,7 +20,7 @@ from diffperf.sim.occupancy import occupancy_of
 pytestmark = pytest.mark.filterwarnings("error::diffperf.ModelWarning")
 
 GPU = diffperf.load_gpu()
-MANUAL = Path(__file__).parents[2] / "docs/scaler.md"
+MANUAL = Path(__file__).parents[2] / "docs/internals/scaler.md"
 KEYS = ("sm.count", "sm.registers", "l2.slice_kib", "l2.latency_cycles")
 POINT = np.array([30.5, 40000, 100, 220], np.float32)
 

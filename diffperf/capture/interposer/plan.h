@@ -63,7 +63,7 @@ inline const char* add_action(const std::vector<std::string>& words) {
     return "write an action, a call and its site, as in: defer cudaDeviceSynchronize 0x1a2b";
   while ((int)entry < ENTRY_COUNT && !is(words[1], ENTRIES[entry].name)) entry++;
   if ((int)entry == ENTRY_COUNT || !(allowed(ENTRIES[entry]) & action))
-    return "that action is not for that call. See docs/remedy.md";
+    return "that action is not for that call. See docs/kernels/remedy.md";
   actions[{entry, site}] |= action;
   journal::add({0, 0, 0, site, 0, entry, LISTED | action});
   return nullptr;

@@ -9,7 +9,7 @@ from diffperf.sim.link import LINK_SHARE
 
 NON_BLOCKING = 1  # a stream's flag
 
-# For every host and card. docs/run.md lists them, with the costs of calls.
+# For every host and card. docs/kernels/run.md lists them, with the costs of calls.
 _WAKE_NS = 2_000  # from the end of the GPU's work to the end of a wait for it
 _TRANSFER_NS = 2_000  # to start a copy or a memset
 _DRAM_SHARE = 0.85

@@ -161,7 +161,7 @@ def _answer(cuda: Context, request: Request) -> None:
     cuda.thread, cuda.caller, schedule = request.thread, request.caller, cuda.schedule
     if not call:
         raise InputError(
-            f"{_place(cuda)} calls {cuda.name}, which diffperf lacks. See docs/run.md."
+            f"{_place(cuda)} calls {cuda.name}, which diffperf lacks. See docs/kernels/run.md."
         )
     if not cuda.name.endswith("Query"):
         cuda.polled_since_ns = None

@@ -1,1 +1,1 @@
-"""Footprint and reuse of shared and device arrays, after GMProf. See `docs/memory.md`."""
+"""Footprint and reuse of shared and device arrays, after GMProf. See `docs/kernels/memory.md`."""

@@ -12,7 +12,7 @@ from diffperf.results.stored import write_result
 
 @dataclass(frozen=True)
 class ArrayUse:
-    """One array in one launch. `docs/memory.md` defines each figure."""
+    """One array in one launch. `docs/kernels/memory.md` defines each figure."""
 
     name: str
     space: str  # shared or device

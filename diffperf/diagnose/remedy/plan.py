@@ -16,7 +16,7 @@ Line = tuple[Flag, Site]
 
 _HEAD = """\
 # What diffperf may change in this program: an action, a call, and its place in the executable.
-# Delete a line to leave that call alone. docs/remedy.md has the actions.
+# Delete a line to leave that call alone. docs/kernels/remedy.md has the actions.
 format_version {version}
 executable {executable:016x}
 

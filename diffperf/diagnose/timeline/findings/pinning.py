@@ -20,7 +20,7 @@ from diffperf.diagnose.timeline.model.replay import Replay
 from diffperf.diagnose.timeline.model.roles import Role
 from diffperf.diagnose.timeline.model.waits import SMALL_BYTES
 
-# Round figures for what a file cannot show; docs/timelines.md gives their source.
+# Round figures for what a file cannot show; docs/kernels/timelines.md gives their source.
 PINNED_SPEEDUP = 2
 _PIN_NS_PER_BYTE = 0.3  # to pin and to release
 _PAGEABLE_BYTES_PER_NS = 10
