@@ -3,6 +3,8 @@
 ga100:
   cards: [a100]
   folds: 4  # half of one card's programs determine seven fields too poorly
+  # As shares of the start. The short kernels of a fit would trade L2's measured rate for latency.
+  bounds: {clock.l2_mhz: [0.75, 1.25]}
   start:
     launch.profiled_cycles: 2400
     launch.block_turnover_cycles: 325.7

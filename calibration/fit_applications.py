@@ -11,6 +11,7 @@ import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,10 +47,11 @@ def first_launches(table: pd.DataFrame, runs: Path) -> pd.DataFrame:
     return table.merge(pd.DataFrame(rows, columns=[*KEY, "trace", "size"]))
 
 
-def fitted_values(card: str, start: dict[str, float], rows: pd.DataFrame, out: Path) -> pd.Series:
+def fitted_values(card: str, recipe: dict[str, Any], rows: pd.DataFrame, out: Path) -> pd.Series:
     """At the card's usual clock."""
+    start, shares = recipe["start"], recipe.get("bounds", {})
     usual = diffperf.load_gpu(card, start)
-    profiled = under_profiler(usual)
+    before = flatten(profiled := under_profiler(usual))
     keys = {key: key.replace("profiled_cycles", "kernel_cycles") for key in start}
     rows = rows[(rows.gpu == card) & (rows["size"] < MOST_FITTED_INSTRUCTIONS)]
     rows = rows.sample(frac=1, random_state=SEED).groupby("program").head(MOST_FITTED_KERNELS)
@@ -59,13 +61,14 @@ def fitted_values(card: str, start: dict[str, float], rows: pd.DataFrame, out: P
         out / "measurements.csv",
         profiled,
         fields=[*keys.values()],
+        bounds={key: [x * before[key] for x in ends] for key, ends in shares.items()},
         hold_out=0,
         rounds=ROUNDS,
         checkpoint=out / "checkpoint.json",
         progress=True,
     )
     fit.save(out)
-    before, after = flatten(profiled), flatten(fit.gpu)
+    after = flatten(fit.gpu)
     return pd.Series({key: start[key] * after[own] / before[own] for key, own in keys.items()})
 
 
@@ -92,11 +95,14 @@ def cross_validated(name: str, rows: pd.DataFrame, out: Path) -> pd.DataFrame:
     rows, values, parts = rows.assign(fold=rows.drawn % folds), {}, []
     for fold in range(folds):
         others = rows[rows.fold != fold]
-        each = [fitted_values(card, start, others, out / f"{card}-{fold}") for card in cards]
+        each = [
+            fitted_values(card, RECIPES[name], others, out / f"{card}-{fold}") for card in cards
+        ]
         values[f"without fold {fold}"] = mean = pd.concat(each, axis=1).mean(axis=1)
         parts.append(predicted(rows[rows.fold == fold], mean))
     table = pd.DataFrame({"start": start} | values)
-    print(f"\n{name}\n{table.assign(preset=table[[*values]].mean(axis=1)).round(2)}", flush=True)
+    table["preset"] = table[[*values]].mean(axis=1)
+    print(f"\n{name}\n{table.round(2).to_string()}", flush=True)
     return pd.concat(parts)
 
 

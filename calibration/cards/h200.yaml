@@ -15,7 +15,7 @@ start:
   l1.latency_cycles: 36
   l2.latency_cycles: 226
   dram.latency_cycles: 211
-  dram.cdlr_clocks: 9
+  dram.cdlr_clocks: 40
   dram.write_batches: 1  # the turns stand for the reads' wait behind a batch, which the model lacks
   dram.ccd_clocks: 1  # without refresh, which the fit puts in dram.bus_bytes
   dram.ccdl_clocks: 3

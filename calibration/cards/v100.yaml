@@ -13,7 +13,7 @@ start:
   l1.latency_cycles: 20
   l2.latency_cycles: 160
   dram.latency_cycles: 100
-  dram.cdlr_clocks: 3
+  dram.cdlr_clocks: 10
   dram.ccd_clocks: 1  # without refresh, which the fit puts in dram.bus_bytes
   dram.ccdl_clocks: 2
 cut: {sm.count: 10, dram.channels: 4}

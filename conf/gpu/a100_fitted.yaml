@@ -6,37 +6,38 @@
 # measurements: "measurements.csv"
 # sha256: "5f86fa5ac01094626747f5648ca29c781086071bf09d6fcec3e4062f07822f05"
 # seed: 0
-# fitted: 60 rows, mean error 13.6% -> 2.2%
-# held_out: 44 rows, mean error 4.5% -> 4.2%
-# clock.l2_mhz: 2820 -> 2195 (95%: 2.13e+03 to 2.26e+03)
-# launch.block_turnover_cycles: 300 -> 278.7 (95%: 268 to 290)
-# l1.latency_cycles: 36 -> 29.21 (95%: 28.7 to 29.7)
-# l2.latency_cycles: 226 -> 164 (95%: 161 to 167)
-# l2.far_cycles: 150 -> 179.9 (95%: 165 to 196)
-# dram.latency_cycles: 211 -> 193.2 (95%: 181 to 206)
-# dram.bus_bytes: 16 -> 15 (95%: 15 to 15.7)
-# dram.cdlr_clocks: 4 -> 2.041 (95%: 0.952 to 3.74), not determined
+# fitted: 60 rows, mean error 14.8% -> 2.0%
+# held_out: 44 rows, mean error 3.6% -> 3.6%
+# clock.l2_mhz: 2820 -> 2217 (95%: 2.14e+03 to 2.3e+03)
+# launch.block_turnover_cycles: 300 -> 266 (95%: 255 to 277)
+# l1.latency_cycles: 36 -> 29.24 (95%: 28.7 to 29.8)
+# l2.latency_cycles: 226 -> 163.9 (95%: 161 to 167)
+# l2.far_cycles: 150 -> 176.4 (95%: 160 to 194)
+# dram.latency_cycles: 211 -> 171.1 (95%: 159 to 184)
+# dram.bus_bytes: 16 -> 15.47 (95%: 15 to 16)
+# dram.cdlr_clocks: 8 -> 11.94 (95%: 8.01 to 17.6), not determined
 defaults: [architecture/ga100@_here_, _self_]
 clock:
   core_mhz: 1410
   base_mhz: 1065
-  l2_mhz: 2195
+  l2_mhz: 2217
   dram_mhz: 1512
 launch:
-  block_turnover_cycles: 278.7
+  block_turnover_cycles: 266
 sm:
   count: 108
+  scheduler: gto
 l1:
-  latency_cycles: 29.21
+  latency_cycles: 29.24
 l2:
-  latency_cycles: 164
-  far_cycles: 179.9
+  latency_cycles: 163.9
+  far_cycles: 176.4
 dram:
   channels: 40
-  latency_cycles: 193.2
+  latency_cycles: 171.1
   capacity_gib: 80
-  bus_bytes: 15
+  bus_bytes: 15.47
   ccd_clocks: 1
   ccdl_clocks: 3
-  cdlr_clocks: 2.041
-  write_batches: 1
+  cdlr_clocks: 11.94
+  refresh_ns: 300

@@ -6,16 +6,16 @@
 # measurements: "measurements.csv"
 # sha256: "24375738bc5d07cd6af96840670b5fa6915aa17fd6af8064e4b48d37e800d0b5"
 # seed: 0
-# fitted: 52 rows, mean error 9.7% -> 3.5%
-# held_out: 24 rows, mean error 10.8% -> 6.3%
-# launch.block_turnover_cycles: 300 -> 295.9 (95%: 275 to 317)
+# fitted: 52 rows, mean error 7.2% -> 2.4%
+# held_out: 24 rows, mean error 5.5% -> 3.7%
+# launch.block_turnover_cycles: 300 -> 269.9 (95%: 258 to 282)
 # units.fp64.latency_cycles: 8 -> 8 (95%: 3.97 to 16.1), not determined
-# units.fp64.interval_cycles: 4 -> 4.093 (95%: 3.81 to 4.4)
-# l1.latency_cycles: 20 -> 23.97 (95%: 23.1 to 24.9)
-# l2.latency_cycles: 160 -> 173 (95%: 166 to 180)
-# dram.latency_cycles: 100 -> 152.5 (95%: 140 to 166)
-# dram.bus_bytes: 16 -> 15.26 (95%: 14.6 to 16)
-# dram.cdlr_clocks: 3 -> 0 (95%: 0 to 2.09), not determined
+# units.fp64.interval_cycles: 4 -> 4.148 (95%: 4.01 to 4.29)
+# l1.latency_cycles: 20 -> 24.17 (95%: 23.6 to 24.8)
+# l2.latency_cycles: 160 -> 174 (95%: 170 to 178)
+# dram.latency_cycles: 100 -> 128.3 (95%: 121 to 136)
+# dram.bus_bytes: 16 -> 15.5 (95%: 15 to 16)
+# dram.cdlr_clocks: 10 -> 8.934 (95%: 6.41 to 12.3), not determined
 defaults: [architecture/volta@_here_, _self_]
 clock:
   core_mhz: 1380
@@ -24,22 +24,22 @@ clock:
   l2_mhz: 1380
   dram_mhz: 877
 launch:
-  block_turnover_cycles: 295.9
+  block_turnover_cycles: 269.9
 sm:
   count: 80
 units:
   fp64:
     is_shared: false
     latency_cycles: 8
-    interval_cycles: 4.093
+    interval_cycles: 4.148
 l1:
-  latency_cycles: 23.97
+  latency_cycles: 24.17
 l2:
-  latency_cycles: 173
+  latency_cycles: 174
 dram:
   channels: 32
-  latency_cycles: 152.5
-  bus_bytes: 15.26
+  latency_cycles: 128.3
+  bus_bytes: 15.5
   ccd_clocks: 1
   ccdl_clocks: 2
-  cdlr_clocks: 0
+  cdlr_clocks: 8.934

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int64
+from jaxtyping import Bool, Float, Int64, UInt8
 
 from diffperf.engine.buffers.tags import SECTORS
 from diffperf.engine.shape import SUBCORES
@@ -222,8 +222,19 @@ def _slice_rates(
     return {
         "clock.l2_mhz": gpu.clock.l2_mhz * min(faster, 1 / slower(is_store, others)),
         "clock.network_mhz": gpu.clock.network_mhz * faster,
-        "l2.atomic_cycles": gpu.l2.atomic_cycles * slower(is_atomic, 0),
+        "l2.atomic_cycles": _atomic_cycles(requests.sectors[is_atomic], gpu) * slower(is_atomic, 0),
     }
+
+
+def _atomic_cycles(sectors: UInt8[np.ndarray, " requests"], gpu: Gpu) -> float:
+    """A unit that takes pairs may outrun its slice, whose clock a cut does not slow with it."""
+    cycles = gpu.l2.atomic_cycles
+    if not (gpu.l2.atomic_pairs and len(sectors)):
+        return cycles
+    pairs = int(np.bitwise_count(sectors & sectors >> 1 & 0b0101).sum())
+    lone = int(np.bitwise_count(sectors).sum()) - 2 * pairs
+    pair_cycles = max(cycles, 2 * min(cycles, gpu.clock.core_mhz / gpu.clock.l2_mhz))
+    return (lone * cycles + pairs * pair_cycles) / max(lone + pairs, 1)
 
 
 def _is_atomic(kernel: Kernel) -> Bool[np.ndarray, " requests"]:

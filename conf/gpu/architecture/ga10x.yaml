@@ -3,17 +3,17 @@
 defaults: [silicon@_here_, _self_]
 clock:
   network_mhz: 3480  # twice the core's clock
-  l2_mhz: 1431  # applications
+  l2_mhz: 1187  # applications
 launch:
-  profiled_cycles: 1918  # applications
+  profiled_cycles: 1867  # applications
   kernel_cycles: 2844  # tables
-  block_turnover_cycles: 497  # applications
+  block_turnover_cycles: 375  # applications
 sm:
   compute_capability: 86
   warps: 48
   blocks: 16
   ldst_lanes: 16  # L1 hits return 64 bytes a cycle
-fetch: {miss_cycles: 310, line_cycles: 44}  # applications
+fetch: {miss_cycles: 315, line_cycles: 43}  # applications
 units:
   fp32: {interval_cycles: 1}
   fp16: {multiplies: true}
@@ -36,7 +36,7 @@ l2:
   far_cycles: 0
   atomic_cycles: 1.31  # applications
 dram:
-  latency_cycles: 331  # applications
+  latency_cycles: 311  # applications
   bus_bytes: 2
   burst_beats: 16
   beats_per_clock: 4

@@ -5,12 +5,12 @@ clock:
   network_mhz: 31680  # so that the slices limit the rate, and not the heads of queues
   l2_mhz: 2499  # suite
 launch:
-  profiled_cycles: 3146  # applications
+  profiled_cycles: 3162  # applications
   kernel_cycles: 1282  # suite, whose launches are in a graph
   block_turnover_cycles: 510  # suite
 link: {gbytes_per_s: 63}  # PCIe 5
 sm: {compute_capability: 90, warps: 64, blocks: 32, barriers: 64, ldst_lanes: 32}
-fetch: {miss_cycles: 303, line_cycles: 53}  # applications
+fetch: {miss_cycles: 230, line_cycles: 60}  # applications
 units:
   fp32: {interval_cycles: 1}
   fp16: {multiplies: true}
@@ -48,7 +48,7 @@ dram:
   # 1 and 3, stretched by what refresh takes.
   ccd_clocks: 1.067
   ccdl_clocks: 3.2
-  refresh_ns: 230  # chosen on the V100's `read` rows
+  refresh_ns: 230  # assumed
   rrd_clocks: 2.75
   rcd_clocks: 39
   ras_clocks: 88

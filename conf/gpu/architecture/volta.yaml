@@ -40,7 +40,7 @@ dram:
   # 1 and 2, stretched by what refresh takes.
   ccd_clocks: 1.055
   ccdl_clocks: 2.109
-  refresh_ns: 230  # chosen on the V100's `read` rows
+  refresh_ns: 300  # chosen with the tables in view
   rrd_clocks: 3
   rcd_clocks: 12
   ras_clocks: 28

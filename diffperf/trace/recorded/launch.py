@@ -19,6 +19,7 @@ from diffperf.trace.recorded.thinning import FEWEST_TURNS, thinned
 PAGE_LINES = 32
 # Roughly what a GPU takes, in instructions, for each line of an access and for one from DRAM.
 REQUEST_COST, MISS_COST = 8, 50
+_MOST_MORE_LINES = 2  # times those that a sample's turns foretell
 _EVEN_STEPS = (0.7548776662466927, 0.5698402909980532)  # their multiples fill a square evenly
 
 
@@ -125,9 +126,12 @@ class Excerpt:
         left_out, in_turns = float(self.paced - kept.paced), float(turns.paced)
         if min(turns.accesses, turns.requests) > 0:
             requests = (self.accesses - kept.accesses) * turns.requests / turns.accesses
-            cost = REQUEST_COST + MISS_COST * max(turns.lines, 0) / turns.requests
-            left_out += cost * max(min(requests, self.most_requests - kept.requests), 0)
-            in_turns += cost * turns.requests
+            requests = max(min(requests, self.most_requests - kept.requests), 0)
+            # The count of lines only raises this, since lines that are used again may miss too.
+            lines = requests * max(turns.lines, 0) / turns.requests
+            lines = min(max(self.used_lines - kept.lines, lines), _MOST_MORE_LINES * lines)
+            left_out += REQUEST_COST * requests + MISS_COST * lines
+            in_turns += REQUEST_COST * turns.requests + MISS_COST * max(turns.lines, 0)
         instructions = int(self.block_instructions.sum()) - kept.instructions
         return (left_out / instructions) / (in_turns / turns.instructions)
 
