@@ -3,13 +3,13 @@
 defaults: [silicon@_here_, _self_]
 clock:
   network_mhz: 5640  # so that the slices limit the rate, and not the heads of queues
-  l2_mhz: 1648  # applications
+  l2_mhz: 1673  # applications
 launch:
-  profiled_cycles: 2113  # applications
+  profiled_cycles: 2127  # applications
   kernel_cycles: 2500  # assumed
-  block_turnover_cycles: 470  # applications
+  block_turnover_cycles: 383  # applications
 sm: {compute_capability: 80, warps: 64, blocks: 32, ldst_lanes: 32}
-fetch: {miss_cycles: 307, line_cycles: 53}  # applications
+fetch: {miss_cycles: 305, line_cycles: 54}  # applications
 units:
   fp32: {interval_cycles: 2}
   fp64: {latency_cycles: 8, interval_cycles: 4}
@@ -26,14 +26,14 @@ l1:
 l2:
   slice_kib: 512
   sets: 256
-  atomic_cycles: 1.59  # applications
+  atomic_cycles: 1.6  # applications
   atomic_pairs: true
   serves_pairs: true
   write_back_percent: 45  # as the DRAM traffic of applications shows
   latency_cycles: 163.9  # tables
   far_cycles: 180.8  # tables
 dram:
-  latency_cycles: 283  # applications
+  latency_cycles: 282  # applications
   bus_bytes: 16
   burst_beats: 2
   beats_per_clock: 2
