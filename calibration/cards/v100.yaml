@@ -22,3 +22,5 @@ tables:
   stream: {gpu: v100}
   fp64_incore: {gpu: v100}
 fields: [units.fp64.*]
+# Or the rate falls over 3% below the sheet's.
+bounds: {units.fp64.interval_cycles: [4, 4.1]}

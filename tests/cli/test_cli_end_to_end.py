@@ -110,7 +110,7 @@ def test_a_search_with_its_own_area_model_writes_a_winner_that_simulates_alike()
         flatten(load_gpu(f"out/search/{x}")) for x in ("gpu.yaml", "gpgpusim.config")
     )
     assert all(exported[key] == winner[key] for key in result["bounds"])
-    assert exported["sm.scheduler"] == "gto"  # which upstream Accel-Sim has
+    assert exported["sm.scheduler"] == "lrr"  # which upstream Accel-Sim has
     assert main(["simulate", "gpu_file=out/search/gpu.yaml", "report=false"]) == 0
     assert result_in("out/simulate")["time_us"] == result["winner"]["time_us"]
 

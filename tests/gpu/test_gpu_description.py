@@ -16,7 +16,7 @@ def test_choices_are_static_and_the_rest_are_leaves():
     assert jax.tree.leaves(gpu) == numbers
     assert all(type(value) is FIELDS[key].type for key, value in flatten(gpu).items())
     assert jax.tree.structure(gpu) == jax.tree.structure(gpu.replace({"sm.count": 3}))
-    assert jax.tree.structure(gpu) != jax.tree.structure(gpu.replace({"sm.scheduler": "lrr"}))
+    assert jax.tree.structure(gpu) != jax.tree.structure(gpu.replace({"sm.scheduler": "gto"}))
 
 
 def test_replace_takes_tracers_and_leaves_the_original_alone():
