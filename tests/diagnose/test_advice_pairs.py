@@ -24,8 +24,7 @@ def test_advice_names_the_line_and_the_saving(name):
         assert (finding.kind, finding.place.split(" (")[0]) == (kind, f"line {line}")
         within = 0.3 if name == "window" else 0.25  # its fix also saves the loop's branches
         assert finding.saved_cycles == pytest.approx(before.cycles - after.cycles, rel=within)
-    left = [each.kind for each in diffperf.advise(fixed, after)]
-    assert left == ["scalar_access"] * (name == "particles")  # float4 saves it a further 5%
+    assert not diffperf.advise(fixed, after)
 
 
 @pytest.mark.parametrize("name", ["ring", "constants", "one_total", "columns", "fourths", "bytes"])
