@@ -108,8 +108,11 @@ def test_one_wave_stands_for_blocks_that_are_too_long_for_more(run, monkeypatch)
 
 def test_a_sample_serves_other_designs(run):
     paths = [run("even", 4000, 8, 1, exact=each)[0].path for each in (False, True)]
-    sampled, exact = (diffperf.simulate(x, GPU.replace({"sm.count": 7})).cycles for x in paths)
-    assert sampled == pytest.approx(exact, rel=0.03)
+    # Under lrr, the sample's few waves are slower than the grid's later ones.
+    for scheduler, within in ("gto", 0.03), ("lrr", 0.13):
+        design = GPU.replace({"sm.count": 7, "sm.scheduler": scheduler})
+        sampled, exact = (diffperf.simulate(x, design).cycles for x in paths)
+        assert sampled == pytest.approx(exact, rel=within)
 
 
 def test_a_quick_run_skips_blocks_and_keeps_the_time(run):
