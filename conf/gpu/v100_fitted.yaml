@@ -8,14 +8,14 @@
 # seed: 0
 # fitted: 52 rows, mean error 7.2% -> 2.4%
 # held_out: 24 rows, mean error 5.5% -> 3.7%
-# launch.block_turnover_cycles: 300 -> 269.9 (95%: 258 to 282)
+# launch.block_turnover_cycles: 300 -> 269.6 (95%: 259 to 281)
 # units.fp64.latency_cycles: 8 -> 8 (95%: 3.97 to 16.1), not determined
-# units.fp64.interval_cycles: 4 -> 4.148 (95%: 4.01 to 4.29)
-# l1.latency_cycles: 20 -> 24.17 (95%: 23.6 to 24.8)
-# l2.latency_cycles: 160 -> 174 (95%: 170 to 178)
-# dram.latency_cycles: 100 -> 128.3 (95%: 121 to 136)
-# dram.bus_bytes: 16 -> 15.5 (95%: 15 to 16)
-# dram.cdlr_clocks: 10 -> 8.934 (95%: 6.41 to 12.3), not determined
+# units.fp64.interval_cycles: 4 -> 4.1 (95%: 4 to 4.1)
+# l1.latency_cycles: 20 -> 24.19 (95%: 23.6 to 24.7)
+# l2.latency_cycles: 160 -> 173.9 (95%: 170 to 178)
+# dram.latency_cycles: 100 -> 128.5 (95%: 121 to 136)
+# dram.bus_bytes: 16 -> 15.49 (95%: 15 to 16)
+# dram.cdlr_clocks: 10 -> 8.943 (95%: 6.5 to 12.2), not determined
 defaults: [architecture/volta@_here_, _self_]
 clock:
   core_mhz: 1380
@@ -24,22 +24,22 @@ clock:
   l2_mhz: 1380
   dram_mhz: 877
 launch:
-  block_turnover_cycles: 269.9
+  block_turnover_cycles: 269.6
 sm:
   count: 80
 units:
   fp64:
     is_shared: false
     latency_cycles: 8
-    interval_cycles: 4.148
+    interval_cycles: 4.1
 l1:
-  latency_cycles: 24.17
+  latency_cycles: 24.19
 l2:
-  latency_cycles: 174
+  latency_cycles: 173.9
 dram:
   channels: 32
-  latency_cycles: 128.3
-  bus_bytes: 15.5
+  latency_cycles: 128.5
+  bus_bytes: 15.49
   ccd_clocks: 1
   ccdl_clocks: 2
-  cdlr_clocks: 8.934
+  cdlr_clocks: 8.943
