@@ -47,6 +47,9 @@ class Settling:
     def settled(self, excerpts: list[Excerpt], kinds: list[Stretch]) -> Launch:
         """The excerpt with the largest error is doubled, until they are small or it is all."""
         ladders = [_ladder(x, kind) for x, kind in zip(excerpts, kinds, strict=True)]
+        # Blocks that start together then stay in step, so the shortest runs agree and mislead.
+        if self._gpu.sm.scheduler == "lrr":
+            ladders = [each[:-1] or each for each in ladders]
         while True:
             chosen = [each[-1] for each in ladders]
             cycles, errors, can_improve = np.array(self._estimates(chosen)).T
