@@ -47,8 +47,9 @@ class Settling:
     def settled(self, excerpts: list[Excerpt], kinds: list[Stretch]) -> Launch:
         """The excerpt with the largest error is doubled, until they are small or it is all."""
         ladders = [_ladder(x, kind) for x, kind in zip(excerpts, kinds, strict=True)]
-        # Blocks that start together then stay in step, so the shortest runs agree and mislead.
-        if self._gpu.sm.scheduler == "lrr":
+        # A grid of a few waves then stays in step, so its shortest runs agree and mislead.
+        is_whole_grid = excerpts[0].used_blocks == math.prod(excerpts[0].header.grid)
+        if self._gpu.sm.scheduler == "lrr" and is_whole_grid:
             ladders = [each[:-1] or each for each in ladders]
         while True:
             chosen = [each[-1] for each in ladders]
