@@ -16,7 +16,8 @@ from diffperf.sim.prefixes import block_rows
 from diffperf.trace.kernel import FIRST_LOCAL_LINE, Kernel, Residency
 from diffperf.trace.ragged import is_among
 
-_FIRST_OTHER_LINE = 1 << 38  # of those that stand for the lines that the kernel does not use
+_OTHER_LINES = 1 << 38  # near those that stand for the lines that the kernel does not use
+_WAYS_BEYOND = 32  # their array ends so many rounds of the sets further on
 _RANK_BINS = 128
 GOLDEN = 0.6180339887498949  # its multiples spread evenly
 _SECTOR = np.arange(SECTORS)
@@ -56,17 +57,21 @@ def after_flush(l2: Residency) -> Residency:
 
 @functools.lru_cache(maxsize=16)
 def other_locations(where: Interleaving, ways: int) -> Int32[np.ndarray, " entries"]:
-    """In DRAM, for each entry of L2: what a long array leaves there, each set's oldest first.
+    """In DRAM, for each entry of L2: what a long array leaves there, from every set's newest.
 
     Write-backs then share rows as far as they do in a stream, whose order the sets have blurred.
+    More ways only add older entries, so padding changes no result.
     """
     slices = where.channels * where.slices_per_channel
-    lines = _FIRST_OTHER_LINE + np.arange(2 * slices * where.sets * ways, dtype=np.uint64)
+    first, end = (
+        _OTHER_LINES + slices * where.sets * x for x in (_WAYS_BEYOND - 2 * ways, _WAYS_BEYOND)
+    )
+    lines = np.arange(first, end, dtype=np.uint64)
     l2_slice, l2_set, location, _ = place(lines, where).T
     row = l2_set * slices + l2_slice
     order = np.argsort(row, kind="stable")
     ends = np.searchsorted(row[order], np.arange(slices * where.sets), "right")
-    return location[order[np.maximum(ends[:, None] + np.arange(-ways, 0), 0)]].ravel()
+    return location[order[np.maximum(ends - np.arange(1, ways + 1)[:, None], 0)]].ravel()
 
 
 def resident_contents(
@@ -131,4 +136,4 @@ def _fill(
     flags[:] = np.where(is_written, 0xFF, 0x0F)
     # The written ones are the array's last, so that none is missing between them.
     slots = np.argsort(np.argsort(is_written, kind="stable"))
-    line[is_other] = (slots + len(way) * np.arange(len(line))[:, None])[is_other]
+    line[is_other] = ((len(way) - 1 - slots) * len(line) + np.arange(len(line))[:, None])[is_other]

@@ -3,13 +3,27 @@
 from dataclasses import asdict, replace
 
 import jax
+import numpy as np
 import pytest
-from tiny_kernels import ODD_DESIGNS, chase, design, op, random_trace, run, trace, warp
+from tiny_kernels import (
+    EXIT,
+    ODD_DESIGNS,
+    chase,
+    design,
+    kernel,
+    op,
+    random_trace,
+    read,
+    run,
+    trace,
+    warp,
+)
 
 import diffperf
 from diffperf.sim.figures.summary import kernel_result
 from diffperf.sim.layout import Plan
 from diffperf.sim.run import run_designs
+from diffperf.trace.kernel import Residency
 
 DESIGNS = [design(changes) for changes in ODD_DESIGNS.values()]
 
@@ -19,8 +33,8 @@ def results(workload, plan):
     runs = dict(run_designs(workload, DESIGNS, detailed=True, plan=plan))
     kernels = {
         name: [
-            asdict(replace(kernel_result(kernel, DESIGNS[index], each), over_time=None))
-            for kernel, each in zip(workload.kernels, runs[index], strict=True)
+            asdict(replace(kernel_result(launch, DESIGNS[index], each), over_time=None))
+            for launch, each in zip(workload.kernels, runs[index], strict=True)
         ]
         for index, name in enumerate(ODD_DESIGNS)
     }
@@ -58,6 +72,20 @@ def test_sweep_and_cycles_agree_with_simulate(workload):
         result = diffperf.simulate(workload, gpu)
         assert {part: row[part] for part in vars(result.stack)} == pytest.approx(vars(result.stack))
         assert float(diffperf.cycles(workload, gpu)) == pytest.approx(result.cycles, rel=1e-6)
+
+
+def test_a_design_with_a_larger_l2_does_not_move_anothers_write_backs():
+    def lines(block):
+        at_once = (read(8 * block + x, 1 + x, stride=4) for x in range(8))
+        return [*at_once, *chase(range(9000 + 4 * block, 9004 + 4 * block)), EXIT]
+
+    stream = kernel(*([lines(block)] for block in range(64)))
+    dirty = Residency(stream.lines[:0], np.zeros(0, np.int32), np.zeros(0, np.uint8), 0, 0.5)
+    workload = trace(replace(stream, l2=dirty))
+    alone = diffperf.simulate(workload, design())
+    beside = diffperf.sweep(workload, {"own": design(), "larger": design({"l2.slice_kib": 512})})
+    assert alone.traffic.dram_writes > 0
+    assert beside.table["cycles"][0].as_py() == pytest.approx(alone.cycles, abs=0.01)
 
 
 def test_fractions_of_a_cycle_survive_a_long_kernel():
