@@ -15,6 +15,7 @@ from diffperf.engine.shape import SUBCORES
 from diffperf.engine.state import STALLS
 from diffperf.gpu import Gpu
 from diffperf.sim.figures.stretches import Stretches
+from diffperf.sim.link import behind_link
 from diffperf.sim.occupancy import needs_of, occupancy_of
 from diffperf.sim.prefixes import prefix, wave_blocks
 from diffperf.sim.resident import after_blocks
@@ -119,11 +120,22 @@ def weighted_cycles(probes: Sequence[Probe], runs: Sequence[KernelRun]) -> float
 
 
 def combined(
+    kernel: Kernel,
+    gpu: Gpu,
+    probes: Sequence[Probe],
+    runs: Sequence[KernelRun],
+    key: str | None = None,
+) -> KernelRun:
+    """One run for the whole launch. Its slopes are by `key`."""
+    return behind_link(
+        kernel, gpu, _summed(kernel, gpu, probes, runs) if kernel.parts else runs[0], key
+    )
+
+
+def _summed(
     kernel: Kernel, gpu: Gpu, probes: Sequence[Probe], runs: Sequence[KernelRun]
 ) -> KernelRun:
-    """One run for the whole launch. Its instructions are those of the part that has most."""
-    if not kernel.parts:
-        return runs[0]
+    """Its instructions are those of the part that has most."""
     schedulers, instructions = gpu.sm.count * SUBCORES, kernel.grid_instructions
     cycles = max(weighted_cycles(probes, runs), instructions / schedulers)
     mains = [

@@ -17,7 +17,6 @@ import numpy as np
 from diffperf.engine.shape import SUBCORES
 from diffperf.gpu import Gpu
 from diffperf.sim.doubts import Doubts
-from diffperf.sim.link import behind_link
 from diffperf.sim.occupancy import Needs, needs_of, occupancy_of
 from diffperf.sim.prefixes import prefix_blocks, with_blocks
 from diffperf.sim.probes import combined, probes_of
@@ -96,9 +95,7 @@ def _run_launches(
             index, left = indices[member], iter(runs)
             gpu, key = gpus[index], keys[index] if keys else None
             whole = {
-                id(kernel): behind_link(
-                    kernel, gpu, combined(kernel, gpu, own, [next(left) for _ in own]), key
-                )
+                id(kernel): combined(kernel, gpu, own, [next(left) for _ in own], key)
                 for kernel, own in zip(distinct, probes[index], strict=True)
             }
             yield index, [whole[id(kernel)] for kernel in launches]

@@ -7,7 +7,6 @@ import numpy as np
 
 from diffperf.capture.timing.stretch import Stretch, scatter_of
 from diffperf.gpu import Gpu
-from diffperf.sim.link import behind_link
 from diffperf.sim.probes import Probe, combined, probes_by_part, probes_of, weighted_cycles
 from diffperf.sim.run import run_apart
 from diffperf.sim.sums import KernelRun
@@ -41,8 +40,7 @@ class Settling:
 
     def run(self, kernel: Kernel) -> KernelRun:
         probes = probes_of(kernel, self._gpu)
-        run = combined(kernel, self._gpu, probes, self._simulated(probes))
-        return behind_link(kernel, self._gpu, run, None)
+        return combined(kernel, self._gpu, probes, self._simulated(probes))
 
     def settled(self, excerpts: list[Excerpt], kinds: list[Stretch]) -> Launch:
         """The excerpt with the largest error is doubled, until they are small or it is all."""

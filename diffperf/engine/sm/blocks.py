@@ -164,10 +164,10 @@ def _arrive(
     ldst_free: Float[Array, " sms"],
 ) -> tuple[Float[Array, " sms"], Float[Array, " sms"]]:
     """An SM takes its warps' arrivals one after another, each after a pass of the LD/ST unit."""
-    count = over(jnp.add, queues * 1)
-    first = once(jnp.where(count > 0, over(jnp.minimum, jnp.where(queues, issue.cycle, NEVER)), 0))
-    taken = count * setup.machine["sm.arrival_cycles"]
-    passed = once(jnp.where(taken > 0, latest(ldst_free, first) + count, 0))
+    warps = over(jnp.add, queues * 1)
+    first = once(jnp.where(warps > 0, over(jnp.minimum, jnp.where(queues, issue.cycle, NEVER)), 0))
+    taken = warps * setup.machine["sm.arrival_cycles"]
+    passed = once(jnp.where(taken > 0, latest(ldst_free, first) + warps, 0))
     in_turn = latest(blocks.last_arrival, first) + taken
     arrived = over(jnp.maximum, jnp.where(arrives, issue.cycle, 0))
     return latest(in_turn, passed, arrived), jnp.where(taken > 0, passed, ldst_free)
