@@ -22,6 +22,7 @@ import numpy as np
 import optax
 
 from diffperf import ModelWarning
+from diffperf.explore.times import SECTOR_KEYS
 from diffperf.scaler import Anchor, anchor_at, numbers_of, predict
 from diffperf.scaler.anchor import PARTS
 from diffperf.scaler.correction import SCALES_FILE, Correction, Process, Scales
@@ -29,12 +30,19 @@ from diffperf.scaler.model import Scaler
 from diffperf.scaler.prediction import CONSTANTS_FILE
 from diffperf.support.files import write_text
 
-FOLDS, DESIGNS, KNOWN, MIXED = 3, 36, 15, 12
-STEPS, ROWS_PER_STEP, DESIGNS_PER_STEP = 2000, 96, 8
-SCALE_STEPS, STACK_WEIGHT = 1000, 0.2
+FOLDS, DESIGNS, KNOWN, MIXED, READ = 3, 24, 15, 12, 16
+FOLD_STEPS, STEPS, SCALE_STEPS = 4000, 10_000, 4000
+ROWS_PER_STEP, DESIGNS_PER_STEP, WORSE_PER_STEP, ROWS_AT_ONCE = 64, 8, 2, 128
+STACK_WEIGHT, TRAFFIC_WEIGHT, WRONG_WAY_WEIGHT = 0.2, 0.1, 3.0
 # Of the squares of each layer's parameters in the loss, which is about a relative error.
-DECAY = {"reader": 4e-4, "tuner": 4e-4, "of_time": 3e-4, "of_stack": 1.5e-5, "distance": 1e-5}
-OTHER_DECAY = 1e-4
+DECAY = {"reader": 1.2e-4, "tuner": 1.2e-4, "of_overlap": 4e-6, "of_time": 1.5e-5}
+DECAY, OTHER_DECAY = DECAY | {"of_stack": 1.5e-5, "distance": 1e-5}, 3e-5
+# Changes that make no kernel faster, but by luck.
+UNITS = ("units.int", "units.fp32", "units.fp64", "units.sfu")
+WORSE = {f"{x}.latency_cycles": 1.25 for x in ("shared", "l1", "l2", "dram", *UNITS)}
+WORSE |= {f"{x}.interval_cycles": 1.25 for x in UNITS}
+WORSE |= {f"clock.{x}_mhz": 0.8 for x in ("network", "l2", "dram")}
+WORSE |= dict.fromkeys(("l1.mshrs", "l2.mshrs", "l1.capacity_kib", "l2.slice_kib"), 0.8)
 
 
 class Data(NamedTuple):
@@ -43,74 +51,105 @@ class Data(NamedTuple):
     anchor: Any
     designs: Any  # [rows, designs, numbers]; the first is the baseline, and the others may repeat
     parts: Any  # [rows, designs, parts], simulated
+    sectors: Any  # [rows, designs, 2]
     count: Any  # of distinct designs
-    fold: Any
+    program: Any  # a hash of its name
+
+    def of(self, rows: Any) -> "Data":
+        return jax.tree.map(lambda leaf: leaf[rows], self)
+
+
+class Errors(NamedTuple):
+    logs: Any  # of the simulated cycles over the predicted ones
+    misplaced: Any  # a share of the cycles
+    traffic: Any  # the logs of the sectors, likewise
+    places: Any
 
 
 def rows_of(path: Path) -> Iterator[Data]:
     sample = pickle.loads(path.read_bytes())
-    fold = zlib.crc32(path.name.partition(".")[0].encode()) % FOLDS  # by program
+    program = zlib.crc32(path.name.partition(".")[0].encode()) % 2**24
     for family in sample["families"] if len(sample["trace"].kernels) == 1 else ():
         numbers = np.array([[x for _, x in sorted(numbers_of(g).items())] for g in family["gpus"]])
         times = family["times"] | {
             "com_data": family["times"]["com_data"] + family["times"]["control"]
         }
-        parts = np.column_stack([times[name] for name in PARTS])
+        tables = numbers, *(np.column_stack([times[x] for x in y]) for y in (PARTS, SECTOR_KEYS))
         for index, result in enumerate(family["results"]):
-            order = np.r_[index, np.resize(np.delete(np.arange(len(parts)), index), DESIGNS - 1)]
-            anchor = anchor_at(sample["trace"], result)
-            yield Data(anchor, numbers[order], parts[order], min(len(parts), DESIGNS), fold)
+            order = np.r_[index, np.resize(np.delete(np.arange(len(numbers)), index), DESIGNS - 1)]
+            own = (each[order] for each in tables)
+            yield Data(
+                anchor_at(sample["trace"], result), *own, min(len(numbers), DESIGNS), program
+            )
 
 
 def stacked(rows: list[Data]) -> Data:
-    return jax.tree.map(lambda *each: jnp.array(np.stack(each), jnp.float32), *rows)
+    return jax.tree.map(lambda *each: np.array(each, np.float32), *rows)
 
 
 @jax.jit
-def errors(params: Any, data: Data) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """The log of simulated over predicted cycles, the share of them misplaced, and the places."""
-
-    def one(anchor: Anchor, numbers: jax.Array, simulated: jax.Array) -> Any:
+def errors(params: Any, data: Data) -> Errors:
+    def one(anchor: Anchor, numbers: jax.Array, simulated: jax.Array, sectors: jax.Array) -> Errors:
         design = dict(zip(sorted(anchor.baseline), numbers, strict=True))
-        got = predict(anchor, design, 0.0, params)
+        got, cycles = predict(anchor, design, 0.0, params), simulated.sum()
         parts = got.parts | {"com_data": got.parts["com_data"] + got.parts["control"]}
-        misplaced = abs(jnp.array([parts[name] for name in PARTS]) - simulated).sum()
-        return jnp.log(simulated.sum() / got.cycles), misplaced / simulated.sum(), got.place
+        misplaced = abs(jnp.array([parts[name] for name in PARTS]) - simulated).sum() / cycles
+        few = sectors[0] / 20 + 10
+        traffic = jnp.log((sectors + few) / (got.sectors + few))
+        return Errors(jnp.log(cycles / got.cycles), misplaced, traffic, got.place)
 
-    return jax.vmap(jax.vmap(one, (None, 0, 0)))(data.anchor, data.designs, data.parts)
+    return jax.vmap(jax.vmap(one, (None, 0, 0, 0)))(*data[:4])
 
 
-def loss(params: Any, data: Data, decay: Any) -> jax.Array:
-    logs, misplaced, _ = errors(params, data)
-    each = jnp.sqrt(logs**2 + 1e-4) + STACK_WEIGHT * jnp.log1p(misplaced)
-    return each.mean() + sum(decay[x] * optax.tree.norm(params[x], squared=True) for x in params)
+def all_errors(params: Any, data: Data) -> Errors:
+    count = len(data.count)
+    batches = np.resize(np.arange(count), (-(-count // ROWS_AT_ONCE), ROWS_AT_ONCE))
+    found = (errors(params, data.of(rows)) for rows in batches)
+    return jax.tree.map(lambda *each: np.concatenate(each)[:count], *found)
+
+
+def loss(params: Any, batch: Data, decay: Any) -> jax.Array:
+    found = errors(params, batch)
+    logs, misplaced, traffic, _ = (each[:, :DESIGNS_PER_STEP] for each in found)
+    each = jnp.log1p(2 * jnp.sqrt(logs**2 + 2.5e-5)) / 2 + STACK_WEIGHT * jnp.log1p(misplaced)
+    each += TRAFFIC_WEIGHT * jnp.sqrt(traffic**2 + 1e-4).sum(axis=-1)
+    wrong_way = jnp.maximum(found.logs[:, DESIGNS_PER_STEP:] - logs[:, :WORSE_PER_STEP], 0)
+    squares = sum(decay[x] * optax.tree.norm(params[x], squared=True) for x in params)
+    return each.mean() + WRONG_WAY_WEIGHT * wrong_way.mean() + squares
 
 
 def optimiser(steps: Any, rate: float) -> optax.GradientTransformation:
     def schedule(step: jax.Array) -> jax.Array:
         return rate * jnp.minimum((step + 1) / 50, 1.01 - step / steps)
 
-    return optax.chain(optax.clip_by_global_norm(1.0), optax.adam(schedule))
+    return optax.chain(optax.clip_by_global_norm(1.0), optax.adam(schedule, b2=0.99))
 
 
 @jax.jit
-def step(params: Any, state: Any, data: Data, rows: Any, draws: Any, decay: Any, steps: Any) -> Any:
-    batch = jax.tree.map(lambda leaf: leaf[rows], data)
-    chosen = 1 + (draws * (batch.count[:, None] - 1)).astype(int)[..., None]
-    designs, parts = (jnp.take_along_axis(x, chosen, axis=1) for x in (batch.designs, batch.parts))
-    gradient = jax.grad(loss)(params, batch._replace(designs=designs, parts=parts), decay)
-    updates, state = optimiser(steps, 0.01).update(gradient, state)
+def step(params: Any, state: Any, batch: Data, decay: Any, steps: Any) -> Any:
+    updates, state = optimiser(steps, 0.01).update(jax.grad(loss)(params, batch, decay), state)
     return optax.apply_updates(params, updates), state
 
 
-def fit(params: Any, data: Data, used: np.ndarray) -> Any:
-    state, draw = optimiser(STEPS, 0).init(params), np.random.default_rng(0)
-    decay, odds = {name: DECAY.get(name, OTHER_DECAY) for name in params}, used * data.count**0.5
-    odds = np.asarray(odds, float) / np.asarray(odds, float).sum()
-    for _ in range(STEPS):
-        rows = draw.choice(len(used), ROWS_PER_STEP, p=odds)
-        draws = draw.random((ROWS_PER_STEP, DESIGNS_PER_STEP))
-        params, state = step(params, state, data, rows, draws, decay, STEPS)
+def drawn(data: Data, odds: np.ndarray, draw: np.random.Generator) -> Data:
+    """Some designs of some rows, and then the first of them again, each with a field made worse."""
+    batch, row = data.of(draw.choice(len(odds), ROWS_PER_STEP, p=odds)), np.c_[:ROWS_PER_STEP]
+    chosen = draw.integers(1, batch.count[:, None], (ROWS_PER_STEP, DESIGNS_PER_STEP))
+    designs, *simulated = (x[row, np.c_[chosen, chosen[:, :WORSE_PER_STEP]]] for x in batch[1:4])
+    field = draw.integers(len(WORSE), size=(ROWS_PER_STEP, WORSE_PER_STEP))
+    column = np.searchsorted(sorted(data.anchor.baseline), [*WORSE])[field]
+    designs[row, np.r_[-WORSE_PER_STEP:0], column] *= np.array([*WORSE.values()])[field]
+    return Data(batch.anchor, designs, *simulated, *batch[4:])
+
+
+def fit(params: Any, data: Data, steps: int) -> Any:
+    state, draw = optimiser(steps, 0).init(params), np.random.default_rng(0)
+    decay = {name: DECAY.get(name, OTHER_DECAY) for name in params}
+    # A program of many kernels, such as the random ones, must not drown the others.
+    _, program, rows = np.unique(data.program, return_inverse=True, return_counts=True)
+    odds = np.float64(data.count) ** 0.5 / rows[program] ** 0.25
+    for _ in range(steps):
+        params, state = step(params, state, drawn(data, odds / odds.sum(), draw), decay, steps)
     if not np.isfinite(optax.tree.norm(params)):
         raise SystemExit("the fit diverged")
     return params
@@ -121,25 +160,27 @@ def fit_scales(logs: np.ndarray, places: np.ndarray) -> Scales:
     """So that some designs of a row best predict its others, and the size of what is left."""
 
     def surprise(scales: Scales, logs: Any, places: Any, order: Any) -> jax.Array:
-        process, total = Process(places[0], scales, jnp), jnp.zeros(())
-        for count, weight in (KNOWN, 1), (3, 0.2), (0, 0.3):
+        process, total = Process.at(places[0], scales, jnp), jnp.zeros(())
+        for count, weight in (KNOWN, 1), (3, 0.1), (0, 0.2):
             known, others = order[:count], order[count:]
             change, size = Correction.of(process, places[known], logs[known, None]).at(
                 places[others]
             )
-            total += weight * (abs(logs[others] - change[:, 0]) / size + jnp.log(size)).mean()
+            off = abs(logs[others] - change[:, 0])
+            # The last term keeps the workloads with large errors in view.
+            total += weight * (off / size + jnp.log(size) + 10 * jnp.log1p(5 * off)).mean()
         return total
 
     @jax.jit
     def improved(scales: Scales, state: Any, rows: Any, order: Any) -> Any:
         def mean(scales: Scales) -> jax.Array:
             own = (jnp.asarray(each, float)[rows] for each in (logs, places))
+            squares = sum((x**2).sum() for x in (scales.mixing, scales.reading, scales.adding))
             return (
-                jax.vmap(surprise, (None, 0, 0, None))(scales, *own, order).mean()
-                + 3e-4 * (scales.mixing**2).sum()
+                jax.vmap(surprise, (None, 0, 0, None))(scales, *own, order).mean() + 1e-4 * squares
             )
 
-        updates, state = optimiser(SCALE_STEPS, 0.05).update(jax.grad(mean)(scales), state)
+        updates, state = optimiser(SCALE_STEPS, 0.04).update(jax.grad(mean)(scales), state)
         return optax.apply_updates(scales, updates), state
 
     ones, draw = jnp.ones(places.shape[-1] + MIXED), np.random.default_rng(0)
@@ -150,19 +191,21 @@ def fit_scales(logs: np.ndarray, places: np.ndarray) -> Scales:
         jnp.outer(jnp.array([-1, 1]), ones),
         jnp.full(2, -4.0),
         *jnp.array([-5, -2, 1.0]),
+        jnp.array(draw.normal(0, 0.1, (places.shape[-1], READ))),
+        jnp.zeros((READ, 3 * len(ones) + 4)),
     )
     state = optimiser(SCALE_STEPS, 0).init(scales)
     for _ in range(SCALE_STEPS):
-        rows, order = draw.choice(len(logs), 64), 1 + draw.permutation(DESIGNS - 1)
+        rows, order = draw.choice(len(logs), 32), 1 + draw.permutation(DESIGNS - 1)
         scales, state = improved(scales, state, rows, order)
     if not np.isfinite(optax.tree.norm(scales)):
         raise SystemExit("the fit of the scales diverged")
     return scales
 
 
-def report(label: str, logs: Any, misplaced: Any) -> None:
-    off = abs(np.exp(-logs[:, 1:]) - 1)
-    print(f"{label}: cycles {off.mean():.2%}, misplaced {misplaced[:, 1:].mean():.1%}", flush=True)
+def report(label: str, found: Errors) -> None:
+    off, misplaced = abs(np.expm1(-found.logs[:, 1:])).mean(), found.misplaced[:, 1:].mean()
+    print(f"{label}: cycles {off:.2%}, misplaced {misplaced:.1%}", flush=True)
 
 
 def start_of(data: Data) -> Any:
@@ -178,19 +221,14 @@ def save(path: Path, values: Any) -> None:
 
 
 def fit_all(data: Data) -> None:
-    start, held_out = start_of(data), None
-    for fold in range(FOLDS):
-        left_out = np.asarray(data.fold == fold)
-        found = [np.array(each) for each in errors(fit(start, data, ~left_out), data)]
-        held_out = held_out or found
-        for whole, own in zip(held_out, found, strict=True):
-            whole[left_out] = own[left_out]
-    logs, misplaced, places = held_out
-    report("left out of the fit", logs, misplaced)
-    is_full = np.asarray(data.count == DESIGNS)
-    save(SCALES_FILE, fit_scales(logs[is_full], places[is_full])._asdict())
-    params = fit(start, data, np.ones(len(logs), bool))
-    report("fitted", *errors(params, data)[:2])
+    start, folds = start_of(data), [data.program % FOLDS == fold for fold in range(FOLDS)]
+    found = [all_errors(fit(start, data.of(~x), FOLD_STEPS), data.of(x)) for x in folds]
+    held_out = Errors(*map(np.concatenate, zip(*found, strict=True)))
+    report("left out of the fit", held_out)
+    is_full = np.concatenate([data.count[x] == DESIGNS for x in folds])
+    save(SCALES_FILE, fit_scales(held_out.logs[is_full], held_out.places[is_full])._asdict())
+    params = fit(start, data, STEPS)
+    report("fitted", all_errors(params, data))
     save(CONSTANTS_FILE, params)
 
 

@@ -60,6 +60,13 @@ PATTERNS = [
     ("t * 32 + k", 32),
     ("mix(t + k * all) & p.span - 1", 32),
     ("(mix(t / 32 + k * all) * 32 + lane % 32) & p.span - 1", 4),
+    # Of matrices: a word, a row for each thread or warp, a strip of columns, and narrow tiles.
+    ("k", 1),
+    ("t", 4),
+    ("t * p.tile / 4 + k", 32),
+    ("(row * size + lane) / 32 * p.tile / 4 + k", 1),
+    ("(k * p.width + column) * 32 + lane % 32 + p.span", 4),
+    ("((row * size + lane) / 16 + k % 3) * p.width * 16 + column * 16 + lane % 16 + k / 3", 6),
 ]
 # A step of a chain, and its instructions.
 ARITHMETIC = [
@@ -99,9 +106,10 @@ def loads(draw: random.Random) -> Phase:
 
 
 def stores(draw: random.Random) -> Phase:
-    word, sectors = draw.choice(PATTERNS)
+    word, sectors = draw.choice(PATTERNS) if draw.random() < 0.7 else ("t", 4)
     place = f"out[({word}) % WORDS]"
     statement = f"atomicAdd(&{place}, a[0]);" if draw.random() < 0.2 else f"{place} = a[j % 4];"
+    statement += ' asm volatile("" ::: "memory");'  # as where the pointers may alias
     return repeated(draw.choice((1, 1, 2)), statement, 4 + 2 * SECTOR_COST * sectors)
 
 
@@ -130,7 +138,7 @@ def kernel(number: int, draw: random.Random) -> tuple[str, list[str]]:
 
     before = phases((0, 1, 1), loads, loads, loads, exchange)
     body = phases((1, 2, 2, 3, 4), loads, loads, arithmetic, arithmetic, exchange)
-    body += phases((0, 0, 0, 1), stores)
+    body += phases((0, 0, 1), stores)
     after = phases((0, 0, 1), arithmetic, stores, exchange)
     is_together = any("sync" in each.code for each in body)
     unit = draw.choice(("block", "block" if is_together else "t / 32"))
@@ -154,15 +162,15 @@ def launch(number: int, fixed_cost: float, trip_cost: float, draw: random.Random
 
     warps, shared_kib = draw.choice((1, 2, 4, 4, 8, 8, 8, 16, 32)), draw.choice((5, 5, 5, 16, 40))
     resident = min(WARPS // warps, 100 // (shared_kib + 1))
-    budget = spread(1e5, 7e5)
+    budget = spread(2e4, 6e5)
     most = budget / warps / (fixed_cost + trip_cost)
-    blocks = math.ceil(min(SMS * resident * spread(0.08, 5), most))
-    trips = min((budget / blocks / warps - fixed_cost) / trip_cost, spread(4, 60))
-    uneven = int(trips) * (draw.random() < 0.2)
+    blocks = math.ceil(min(SMS * resident * spread(0.08, 5) / draw.choice((1, 1, 1, 8)), most))
+    trips = min((budget / blocks / warps - fixed_cost) / trip_cost, spread(2, 100))
+    uneven = max(int(trips), 0) * (draw.random() < 0.2)
     numbers = max(int(trips) - uneven // 2, 1), 2 ** draw.randint(8, 14), 2 ** draw.randint(11, 21)
     settings = ", ".join(map(str, (*numbers, draw.choice((4, 8, 12, 16, 20, 32)), uneven)))
     call = f"kernel{number}<<<{blocks}, {32 * warps}, {1024 * shared_kib}>>>"
-    warming = f"cudaMemset(in, 0, {2 ** draw.randint(18, 22)}); " * (draw.random() < 0.4)
+    warming = f"cudaMemset(in, 0, {2 ** draw.randint(18, 22)}); " * (draw.random() < 0.5)
     return f"cudaMemset(other, 0, 4 * WORDS); {warming}{call}(out, in, {{{settings}}});"
 
 

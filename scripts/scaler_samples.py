@@ -96,7 +96,7 @@ def designs_for(trace: Trace, preset: str, count: int, changes: tuple[int, ...])
     return gpus
 
 
-def shortened(kernel: Kernel, draw: random.Random) -> Kernel:
+def shortened(kernel: Kernel, draw: random.Random, is_small: bool) -> Kernel:
     """A grid of its own, of the first blocks' first instructions."""
     whole = replace(kernel, parts=(), sample_error=None, is_cut=False)
     wave, had = int(wave_blocks(np, needs_of(kernel), load_gpu(MIRROR))), len(kernel.warp_length)
@@ -105,18 +105,21 @@ def shortened(kernel: Kernel, draw: random.Random) -> Kernel:
     # Loops are cut first, but keep a few hundred instructions.
     share = min(max(1 / load, draw.uniform(100, 500) / longest), MOST_WARP_STEPS / longest, 1)
     blocks = int(np.clip(had / (load * share), min(wave // 8 + 1, had), had))
+    if is_small:
+        blocks, share = int(np.ceil(blocks ** draw.uniform(0.2, 0.9))), share * draw.uniform(0.5, 1)
     lengths = kernel.warp_length.ravel()
     return without(first_blocks(whole, blocks), lambda x: ranks(x.warp) >= share * lengths[x.warp])
 
 
-def workloads(path: Path) -> Iterator[Trace]:
+def workloads(path: Path, cuts: int) -> Iterator[Trace]:
     trace = load_trace(path)
     if not trace.kernels[0].l2:
         yield trace
         return
     for number, kernel in enumerate({id(each): each for each in trace.kernels}.values()):
-        name = f"{path.name}.{number}"
-        yield Trace(name, (shortened(kernel, random.Random(name)),))
+        for cut in range(cuts):
+            name = f"{path.name}.{number}.{cut}"
+            yield Trace(name, (shortened(kernel, random.Random(name), cut > 0),))
 
 
 def family(
@@ -133,12 +136,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("out", type=Path)
     parser.add_argument("traces", type=Path, nargs="+")
-    parser.add_argument("--designs", type=int, default=36, help="around the mirror of Accel-Sim")
-    parser.add_argument("--card-designs", type=int, default=12, help="around one of the cards")
+    parser.add_argument("--designs", type=int, default=24, help="around the mirror of Accel-Sim")
+    parser.add_argument("--card-designs", type=int, default=8, help="around one of the cards")
     parser.add_argument("--changes", type=int, nargs="+", default=CHANGES, help="in a design")
+    parser.add_argument("--cuts", type=int, default=1, help="of a launch; the later are smaller")
     options = parser.parse_args()
     warnings.simplefilter("ignore", ModelWarning)
-    for trace in (each for path in options.traces for each in workloads(path)):
+    for trace in (each for path in options.traces for each in workloads(path, options.cuts)):
         card = random.Random(trace.name).choice(CARDS)
         families = [
             family(trace, MIRROR, options.designs, 2, options.changes),

@@ -30,7 +30,7 @@ class Scaling:
     @classmethod
     def at(cls, anchor: Anchor) -> "Scaling":
         _, places = _predicted(anchor, {})
-        process, outputs = Process(places[0], fitted_scales()), 1 + len(SECTOR_KEYS + _STALLS)
+        process, outputs = Process.at(places[0], fitted_scales()), 1 + len(SECTOR_KEYS + _STALLS)
         return cls(anchor, Correction.of(process, places[:0], np.zeros((0, outputs))))
 
     def knowing(self, numbers: Columns, simulated: Columns) -> "Scaling":

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -22,7 +23,7 @@ from diffperf.scaler.hardware import delays_of
 from diffperf.scaler.numbers import numbers_of
 from diffperf.scaler.profiling import intervals, reuse
 from diffperf.scaler.profiling.observations import observed
-from diffperf.scaler.profiling.sharing import sharing_of
+from diffperf.scaler.profiling.sharing import sharing_of, skews_of
 from diffperf.sim.copies import copied_lines, flushes_l2
 from diffperf.sim.costs import pipes_of, ports_of, unit_intervals, units_of
 from diffperf.sim.figures.events import executions
@@ -42,6 +43,7 @@ from diffperf.trace.kernel import (
     Unit,
 )
 from diffperf.trace.operands import reused_sources
+from diffperf.trace.steps import request_ops
 
 # The parts that are predicted. `idle` is the sum of the last three, and `control` is a share of
 # `com_data`.
@@ -49,6 +51,7 @@ PARTS = (
     *("base", "mem_struct", "mem_data", "sync", "com_struct", "com_data"),
     *("empty_slots", "idle_subcores", "idle_sms"),
 )
+_BACKLOG_SECTORS = 512  # of written lines, in the queues behind a slice
 
 
 class Profile(NamedTuple):
@@ -69,18 +72,24 @@ class Profile(NamedTuple):
     loaded: Any  # through L1
     writebacks: Any  # shared loads, which use L1's port to the registers too
     fetched: Any  # of those loaded, from L2
+    merged: Any  # and those that waited for another load's miss
     bypassing: Any  # packets of atomics and of loads that skip L1
     uncached: Any  # those, and the packets of stores
     dram_reads: Any
     dram_writes: Any
     dram_activations: Any
+    write_backlog: Any  # that can still be queued at a channel when the kernel ends
     busiest_slice_share: Any
     slice_blocked_cycles: Any
     far_share: Any  # of the sectors fetched, those from L2's other partition
     bank_cycles: Any  # for which the busiest register bank reads, where that can be the limit
     l1_curves: Float[Any, "sms resident capacities"]  # see `reuse`
-    l2_curves: Float[Any, "crowds 3 capacities+1"]
-    sharing: Float[Any, " sms"]  # see `sharing`
+    cold_trips: Any
+    l2_curves: Float[Any, "crowds 4 capacities+1"]
+    fitting_doublings: Float[Any, " 2"]  # of L1 and of L2
+    sharing: Float[Any, "2 sms"]  # see `sharing`
+    sm_skews: Float[Any, " sms"]
+    subcore_skew: Any
     observed: Float[Any, " observations"]  # see `observations`
     stored: Any
     line_sectors: Any  # of the average request
@@ -94,6 +103,7 @@ class Profile(NamedTuple):
     atomic_turns: Any  # in the busiest slice
     cold_jumps: Any  # to lines of instructions or constants that an SM does not hold
     cold_lines: Any  # that follow each other
+    link_bytes: Any
 
 
 class Anchor(NamedTuple):
@@ -135,21 +145,20 @@ def anchor_at(trace: Trace, result: Result, each_launch: bool = False) -> Anchor
 
 def _l2_curves(
     trace: Trace, kernels: list[Kernel], gpu: Gpu, at_once: list[int]
-) -> Float[np.ndarray, "kernels crowds 3 capacities+1"]:
+) -> Float[np.ndarray, "kernels crowds 4 capacities+1"]:
     lines = gpu.dram.channels * gpu.l2.slices_per_channel * gpu.l2.slice_kib * 1024 / LINE_BYTES
+    curves = partial(reuse.l2_curves, lines=lines, dirty_share=gpu.l2.write_back_percent / 100)
     if kernels[0].l2:
         found = [
             replace(x, l2=after_flush(x.l2)) if x.l2 and flushes_l2(gpu) else x for x in kernels
         ]
         each = zip(found, at_once, strict=True)
-        return np.concatenate([reuse.l2_curves([x], [blocks], lines) for x, blocks in each])
+        return np.concatenate([curves([x], [blocks]) for x, blocks in each])
     larger = gpu.replace({"l2.slice_kib": 2 * gpu.l2.slice_kib})
     copied = [copied_lines(copies, larger) for copies, _ in launches_of(trace)]
     is_apart = flushes_l2(gpu) or trace.has_samples
     spans = [slice(at, at + 1) for at in range(len(kernels))] if is_apart else [slice(None)]
-    return np.concatenate(
-        [reuse.l2_curves(kernels[x], at_once[x], lines, copied[x]) for x in spans]
-    )
+    return np.concatenate([curves(kernels[x], at_once[x], copied=copied[x]) for x in spans])
 
 
 def _profile(gpu: Gpu, kernel: Kernel, result: KernelResult, l2_curves: np.ndarray) -> Profile:
@@ -166,13 +175,19 @@ def _profile(gpu: Gpu, kernel: Kernel, result: KernelResult, l2_curves: np.ndarr
     loaded = max(traffic.l1_accesses - stored, 0)
     fetched = np.clip(traffic.l2_accesses - stored - bypassing, 0, loaded)
     delays = np.array(delays_of(numbers_of(gpu)))
-    warps = intervals.representatives(kernel, gpu, _beyond(kernel, result), delays)
+    beyond = _beyond(kernel, result)
+    warps = intervals.representatives(kernel, gpu, beyond, delays)
     limit = min(blocks for name, blocks in result.occupancy.limits.items() if name != "grid")
     parts = vars(result.stack) | result.idle
     parts["com_data"] += parts["control"]
     is_passing = bypasses | np.isin(ops.kind, intervals.STORING)
     is_constant = (pipes_of(ops) == Pipe.CONSTANT) & gpu.sm.real_pipes
     cold_jumps, cold_lines = _cold_fetches(kernel) if gpu.l2.empty_at_launch else (0, 0)
+    l1_curves = reuse.l1_curves(kernel, gpu.sm.count, limit, result.occupancy.l1_lines, gpu.l1.sets)
+    l2_reads = weight * l2_curves[reuse.OWN_CROWD, :-1].sum(axis=0)
+    of_ops = weight * np.bincount(request_ops(kernel), np.bitwise_count(sectors), len(ops.pc))
+    intervals_cycles = np.append(delays[intervals.INTERVAL : intervals.FIXED], 1)
+    sm_skews, subcore_skew = skews_of(kernel, np.maximum(work * intervals_cycles[units], 1))
     return Profile(
         blocks=kernel.grid_blocks,
         block_warps=kernel.warp_length.shape[1],
@@ -189,18 +204,31 @@ def _profile(gpu: Gpu, kernel: Kernel, result: KernelResult, l2_curves: np.ndarr
         loaded=loaded,
         writebacks=executed[(ops.kind == Kind.SHARED) & (ops.destination != NO_REGISTER)].sum(),
         fetched=fetched,
+        merged=max((of_ops * ~is_passing) @ beyond[:, 0] - fetched, 0),
         bypassing=bypassing,
         uncached=traffic.l2_accesses - fetched,
         dram_reads=traffic.dram_reads,
         dram_writes=traffic.dram_writes,
         dram_activations=traffic.dram_activations,
+        write_backlog=0 if gpu.dram.ends_kernel else _BACKLOG_SECTORS * gpu.l2.slices_per_channel,
         busiest_slice_share=result.busiest_slice_share,
         slice_blocked_cycles=result.slice_blocked_cycles,
         far_share=min(result.far_l2_share * traffic.l2_accesses / max(fetched + bypassing, 1), 1),
         bank_cycles=_bank_cycles(gpu, kernel, executed),
-        l1_curves=reuse.l1_curves(kernel, gpu.sm.count, limit, result.occupancy.l1_lines),
+        l1_curves=l1_curves,
+        cold_trips=reuse.cold_trips(kernel, gpu.sm.count, limit),
         l2_curves=l2_curves * weight,
-        sharing=sharing_of(kernel),
+        fitting_doublings=[
+            reuse.fitting_doublings(
+                l1_curves[reuse.OWN_SMS, reuse.OWN_RESIDENT], fetched / max(loaded, 1)
+            ),
+            reuse.fitting_doublings(
+                l2_reads[:-1] / (l2_reads[0] + 1), traffic.dram_reads / (l2_reads[0] + 1)
+            ),
+        ],
+        sharing=sharing_of(kernel, gpu.l2.merge_limit),
+        sm_skews=sm_skews,
+        subcore_skew=subcore_skew,
         observed=observed(result, launch_cycles(kernel, gpu)),
         stored=stored,
         line_sectors=(np.bitwise_count(sectors).sum() + 1) / (len(sectors) + 1),
@@ -213,6 +241,7 @@ def _profile(gpu: Gpu, kernel: Kernel, result: KernelResult, l2_curves: np.ndarr
         atomic_turns=_atomic_turns(kernel, executed) * result.busiest_slice_share,
         cold_jumps=cold_jumps,
         cold_lines=cold_lines,
+        link_bytes=kernel.link_bytes,
     )
 
 

@@ -74,18 +74,27 @@ def features(kernel: Profile, analysis: Analysis, temperature: Any) -> Float[Arr
     )
 
 
+def rough_cycles(analysis: Analysis) -> Array:
+    """With no learned overlap."""
+    demands, geometry = analysis.demands, analysis.geometry
+    latency = (demands.compute_latency + demands.memory_latency) / geometry.resident
+    of_block = latency, demands.issue, demands.units, demands.ldst, demands.l1
+    return smooth.norm(2, *(geometry.queued * each for each in of_block), demands.l2, demands.dram)
+
+
 def timing_of(
     constants: Mapping[str, Array],
     kernel: Profile,
     analysis: Analysis,
     overlap: Overlap,
-    factors: Float[Array, " 3"],
+    factors: Float[Array, " 4"],
     temperature: Any,
 ) -> Timing:
-    """`factors` correct the latency, the cores and the memory system."""
+    """`factors` correct the latency, the cores, the memory system and the latency of DRAM."""
     (design, geometry, _, demands), memory_power = analysis, constants["memory_power"]
     compute_latency = factors[0] * demands.compute_latency
-    memory_latency = factors[0] * demands.memory_latency
+    memory_latency = factors[0] * (demands.memory_latency - demands.dram_latency)
+    memory_latency += factors[3] * demands.dram_latency
     latency = compute_latency + memory_latency
     core = smooth.norm(constants["core_power"], demands.issue, demands.units, demands.ldst)
     core, l1 = factors[1] * core, factors[2] * demands.l1
@@ -116,7 +125,11 @@ def timing_of(
     cycles = (in_step + overlap.drift * (flowing - in_step)) * by_scheduler(
         constants, "time", design
     )
-    straggling = constants["straggler"] * (factors[0] * demands.longest_latency - latency)
+    straggling = (
+        constants["straggler"]
+        * latency
+        * (demands.longest_latency / (demands.compute_latency + demands.memory_latency) - 1)
+    )
     fetching = kernel.cold_jumps * design["fetch.miss_cycles"]
     cycles += fetching + kernel.cold_lines * design["fetch.line_cycles"]
     return Timing(
@@ -133,9 +146,12 @@ def condition(
     """How a kernel that runs for `cycles` loads a design. The learned corrections read this."""
     design, geometry, locality, demands = analysis
     waves, even = geometry.queued / geometry.resident, kernel.blocks / design["sm.count"]
-    in_sm = demands.issue, demands.units, demands.ldst, *demands.l1_terms
+    in_sm = demands.issue, demands.units, demands.slow_units, demands.ldst, *demands.l1_terms
     busy = [
-        *(each * waves for each in (demands.compute_latency, demands.memory_latency)),
+        *(
+            each * waves
+            for each in (demands.compute_latency, demands.memory_latency, demands.dram_latency)
+        ),
         demands.longest_latency,
         *(each * geometry.queued for each in in_sm),
         *demands.uncore_terms,
@@ -150,6 +166,11 @@ def condition(
         jnp.log(waves) / 2,
         waves / smooth.ceil(waves, temperature),
         geometry.resident * kernel.block_warps / design["sm.warps"],
+        locality.evicted[1],
+        2 * demands.skew,
+        smooth.look_up(kernel.sharing[1], design["sm.count"]),
+        2 / demands.l2_ways,
+        geometry.sms / design["sm.count"],
     ]
     overlap = features(kernel, analysis, temperature)
     return jnp.concatenate([2 * shares / (1 + shares), jnp.array(others), overlap])

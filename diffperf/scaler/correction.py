@@ -16,7 +16,8 @@ from jaxtyping import Float
 
 SCALES_FILE = Path(__file__).with_name("correction.json")
 
-_LEAST_NOISE = 0.004  # which keeps a covariance invertible
+ADAPTED = ("trend", "nearness", "rest", "noise", "erratic")
+_LEAST_NOISE = 0.002  # which keeps a covariance invertible
 
 Places = Float[Any, "designs place"]  # see `Prediction.place`
 
@@ -31,6 +32,17 @@ class Scales(NamedTuple):
     noise: Any  # of what no neighbour foretells
     erratic: Any  # the share of a design's error that is such noise too
     trust: Any  # in these sizes, counted in simulations
+    # A network that reads the baseline's place, and adds to `trend` and the four after it.
+    reading: Float[Any, "place width"]
+    adding: Float[Any, "width scales"]
+
+    def at(self, origin: Float[Any, " place"], xp: ModuleType) -> "Scales":
+        """For one workload."""
+        more, moved = xp.tanh(origin @ self.reading) @ self.adding, {}
+        for name in ADAPTED:
+            own = getattr(self, name)
+            moved[name], more = own + more[: own.size].reshape(own.shape), more[own.size :]
+        return self._replace(**moved)
 
 
 @functools.cache
@@ -45,6 +57,10 @@ class Process(NamedTuple):
     origin: Float[Any, " place"]  # the baseline, whose error is 0
     scales: Scales
     xp: ModuleType = np  # or JAX's, to fit the scales
+
+    @classmethod
+    def at(cls, origin: Float[Any, " place"], scales: Scales, xp: ModuleType = np) -> "Process":
+        return cls(origin, scales.at(origin, xp), xp)
 
     def covariance(self, first: Places, second: Places) -> Float[Any, "first second"]:
         first, second, trend = (
@@ -122,10 +138,14 @@ class Correction(NamedTuple):
         return (trust + sizes.sum()) / (trust + len(sizes))
 
 
-def covering(covariances: Sequence[Float[np.ndarray, "designs designs"]], count: int) -> list[int]:
+def covering(
+    processes: Sequence[Process],
+    covariances: Sequence[Float[np.ndarray, "designs designs"]],
+    count: int,
+) -> list[int]:
     """Designs to simulate: each in turn takes most off the others' errors, over all workloads."""
     left, chosen = np.stack(covariances), list[int]()
-    noise = Process(None, fitted_scales()).noise(left.diagonal(axis1=1, axis2=2))
+    noise = np.stack([x.noise(y.diagonal()) for x, y in zip(processes, left, strict=True)])
     for _ in range(min(count, left.shape[1])):
         variances = np.maximum(left.diagonal(axis1=1, axis2=2), 0) + noise
         # The slope of a mean error by a variance is one over its root.

@@ -54,3 +54,11 @@ def geometry_of(kernel: Profile, design: Numbers, temperature: Any) -> Geometry:
     l1_kib = jnp.maximum(design["l1.capacity_kib"] - carveout * design["shared.is_carved_out"], 0.5)
     sms = jnp.minimum(design["sm.count"], kernel.blocks)
     return Geometry(fitting - 1, limit, sms, queued, resident, l1_kib)
+
+
+def in_order(geometry: Geometry, disorder: Array, temperature: Any) -> Array:
+    """How far blocks go round the SMs in order. Later waves go wherever there is room.
+
+    No slope leads from one count's luck to the next, so it fades with the temperature too.
+    """
+    return (geometry.resident / geometry.queued) ** disorder * (1 - temperature)

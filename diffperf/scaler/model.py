@@ -11,48 +11,22 @@ from diffperf.engine.shape import SUBCORES
 from diffperf.gpu import Gpu
 from diffperf.scaler import smooth
 from diffperf.scaler.anchor import PARTS, Profile
-from diffperf.scaler.contention import Analysis, Overlap, Timing, condition, features, timing_of
+from diffperf.scaler.constants import CONSTANTS
+from diffperf.scaler.contention import (
+    Analysis,
+    Overlap,
+    Timing,
+    condition,
+    features,
+    rough_cycles,
+    timing_of,
+)
 from diffperf.scaler.demands import demands_of
 from diffperf.scaler.geometry import geometry_of
 from diffperf.scaler.hardware import Numbers
 from diffperf.scaler.locality import locality_of
 from diffperf.scaler.shares import rescaled, shares_of
 
-# Starting values, from first principles. A parameter is the logarithm of a factor on its value.
-CONSTANTS = {
-    # Factors on latencies.
-    **dict.fromkeys(("l2_latency", "dram_latency", "row_change", "store_latency"), 1.0),
-    **dict.fromkeys(("l1_latency", "shared_latency", "unit_latency"), 1.0),
-    **dict.fromkeys(("unit_interval", "issue_gap"), 1.0),
-    # Factors of a scheduler on the time, and on L1's capacity.
-    **dict.fromkeys(("lrr_time", "gto_time", "lrr_l1", "gto_l1"), 1.0),
-    # Factors on the busy time of resources.
-    **dict.fromkeys(("issue", "unit", "ldst", "writeback", "port", "mshr", "crossbar"), 1.0),
-    **dict.fromkeys(("slice", "merge_limit", "bus", "activation", "in_flight"), 1.0),
-    **dict.fromkeys(("l1_places", "l2_places"), 0.7),  # the share of lines that misses can hold
-    "new_rows": 0.3,  # opened for each line of a new miss
-    "crossbar_power": 1.5,  # of the norm of its inputs' and its outputs' limits
-    "held_by_writes": 0.5,  # how long a write-back holds a way, beside a read
-    "conflicts": 0.5,  # the ways at which half of L2's sets are crowded
-    "turnaround": 0.05,  # turns of the DRAM bus for each sector written
-    "merge_limit_power": 0.5,  # of the number of SMs
-    "merge_slice_power": 0.5,  # of the slices
-    "merge_miss_power": 0.5,  # of L2's misses
-    "sharing": 1.0,  # trust in the table of that name
-    "disorder": 1.0,  # power of the waves with which it fades
-    # The share of a cache that behaves like the miss curves' ideal one, and trust in the curves.
-    **dict.fromkeys(("l1_usable", "l2_usable", "l1_curve", "l2_curve"), 1.0),
-    "any_miss": 1.0,  # how much more an instruction's odds of a miss move than a sector's
-    # Of the norms that join resources.
-    "core_power": 5.0,
-    "memory_power": 5.0,
-    "straggler": 1.5,  # weight of the slowest block's extra latency
-    "blame": 0.5,  # how much of the baseline's error goes to whatever limits it
-    "luck": 0.3,  # how much of it goes away on a design that is far from the baseline
-    "luck_of_sms": 0.3,  # likewise for the time in which more SMs idled than had to
-    "floor_power": 10.0,  # of the norm with the least time that a design can take
-    "softening": 0.05,  # of the ratios that scale the stack
-}
 _WIDTH, _DISTANCES, _OVERLAPS = 32, 4, len(Overlap._fields)
 
 
@@ -100,8 +74,8 @@ class _Outcome(NamedTuple):
 class Scaler(nn.Module):
     """Predicts one kernel. Small networks correct its equations.
 
-    One reads the baseline and sets the constants. Two read the condition of a design, and
-    correct its time and its stack.
+    One reads the baseline and sets the constants. Three read the condition of a design, and
+    correct its overlap, its time and its stack.
     """
 
     def setup(self) -> None:
@@ -111,6 +85,7 @@ class Scaler(nn.Module):
         self.reader = nn.Dense(_WIDTH)
         self.tuner = nn.Dense(len(CONSTANTS) + 3 * _OVERLAPS, False, kernel_init=zeros)
         self.distance = nn.Dense(_DISTANCES, False, kernel_init=nn.initializers.normal(0.3))
+        self.of_overlap = _Corrector(_WIDTH, _OVERLAPS + 4)
         self.of_time, self.of_stack = _Corrector(_WIDTH // 2, 1), _Corrector(_WIDTH, len(PARTS) - 1)
 
     def __call__(
@@ -168,7 +143,7 @@ class Scaler(nn.Module):
         parts, c = _running_parts(kernel, baseline), tuning.constants
         # A baseline is partly luck, such as which SM got the last blocks. Other designs lack it.
         even = kernel.blocks / (baseline["sm.count"] * before.geometry.queued)
-        idled = jnp.log(even / (1.001 - parts[-1] / parts.sum()))
+        idled = jnp.log(even / (1.001 - parts[-1] / parts.sum())) - before.demands.skew
         luck = c["luck"] * error + c["luck_of_sms"] * idled
         squares = (self.distance(new.condition - old.condition) ** 2).sum()
         ratio = new.cycles / old.cycles * jnp.exp(-luck * squares / (1 + squares))
@@ -182,7 +157,7 @@ class Scaler(nn.Module):
         parts = _running_parts(kernel, baseline)
         plain = _analyse(CONSTANTS, kernel, baseline, baseline, 0.0)
         now = condition(kernel, plain, parts.sum(), 0.0)
-        seen = jnp.concatenate([now, kernel.observed, 2 * parts / parts.sum()])
+        seen = jnp.concatenate([now, kernel.observed, 2 * parts / parts.sum(), _traits(kernel)])
         character = jnp.tanh(self.reader(seen))
         logs, overlap = jnp.split(self.tuner(character), [len(CONSTANTS)])
         constants = {
@@ -196,30 +171,31 @@ class Scaler(nn.Module):
         tuning: _Tuning,
         kernel: Profile,
         analysis: Analysis,
-        factors: Float[Array, " 3"],
+        factors: Float[Array, " 4"],
         temperature: Any,
     ) -> Timing:
         order = jnp.array([1, analysis.design["sm.is_lrr"], analysis.design["sm.is_gto"]])
         logits = self.overlap(features(kernel, analysis, temperature)) + order @ tuning.overlap
-        return timing_of(
-            tuning.constants, kernel, analysis, Overlap.of(logits), factors, temperature
-        )
+        now = condition(kernel, analysis, rough_cycles(analysis), temperature)
+        more, logs = jnp.split(self.of_overlap(now, tuning.character), [_OVERLAPS])
+        overlap, factors = Overlap.of(logits + more), factors * jnp.exp(0.3 * logs)
+        return timing_of(tuning.constants, kernel, analysis, overlap, factors, temperature)
 
     def _calibrate(
         self, tuning: _Tuning, kernel: Profile, baseline: Analysis, temperature: Any
-    ) -> tuple[Float[Array, " 3"], Array]:
+    ) -> tuple[Float[Array, " 4"], Array]:
         """Lay the error on the baseline at the door of its bottleneck.
 
         It then fades on designs that something else limits, where a plain ratio would keep it.
         Returns the factors for `timing_of`, and the logarithm of the error.
         """
-        timing = self._time(tuning, kernel, baseline, jnp.ones(3), temperature)
+        timing = self._time(tuning, kernel, baseline, jnp.ones(4), temperature)
         weights = (jnp.array(timing[1:]) / timing.cycles) ** 3
         weights /= weights.sum()
-        cycles, blame = _running_parts(kernel, baseline.design).sum(), tuning.constants["blame"]
-        return (cycles / timing.cycles) ** (blame * weights / (weights @ weights)), jnp.log(
-            cycles / timing.cycles
-        )
+        error = jnp.log(_running_parts(kernel, baseline.design).sum() / timing.cycles)
+        logs, c = error * weights / (weights @ weights), tuning.constants
+        blames = jnp.array([c[f"{x}_blame"] for x in ("latency", "core", "memory", "dram_latency")])
+        return jnp.exp(blames * jnp.append(logs, logs[0])), error
 
 
 def _analyse(
@@ -251,3 +227,21 @@ def _running_parts(kernel: Profile, baseline: Numbers) -> Float[Array, " parts"]
 
 def _launch_cycles(kernel: Profile, design: Numbers) -> Array:
     return design["launch.kernel_cycles"] + design["launch.per_block_cycles"] * kernel.blocks
+
+
+def _traits(kernel: Profile) -> Float[Array, " traits"]:
+    """What no design changes."""
+    sectors = kernel.loaded + kernel.uncached + 1
+    warps = kernel.blocks * kernel.block_warps
+    own = [
+        kernel.merged / sectors,
+        kernel.stored / sectors,
+        kernel.bypassing / sectors,
+        kernel.line_sectors / 4,
+        kernel.subcore_skew,
+        jnp.log(kernel.block_warps) / 2 - 1,
+        jnp.log(kernel.instructions / warps) / 3 - 2,
+        jnp.log(sectors / kernel.instructions + 0.01) / 3,
+        jnp.sqrt(kernel.writebacks / kernel.instructions),
+    ]
+    return jnp.append(jnp.array(own), kernel.fitting_doublings)

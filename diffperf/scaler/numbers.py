@@ -15,6 +15,7 @@ _MODELLED = {
     "sm": """count warps blocks registers register_granule register_files ldst_lanes scheduler
         pipeline_cycles barriers compute_capability taken_branch_cycles barrier_cycles
         arrival_cycles fence_cycles special_register_cycles""",
+    "link": "gbytes_per_s",
     "fetch": "miss_cycles line_cycles",
     "constants": "latency_cycles word_cycles",
     "units.fp16": "interval_cycles",

@@ -19,6 +19,7 @@ _IDLE_PARTS = ("empty_slots", "idle_subcores", "idle_sms")
 _PLACING = (
     *("sm.count", "l1.capacity_kib", "l2.slice_kib", "dram.channels", "l1.mshrs"),
     *("l2.latency_cycles", "dram.latency_cycles", "clock.dram_mhz", "clock.l2_mhz"),
+    *("l1.latency_cycles", "sm.warps", "units.int.interval_cycles", "units.fp32.latency_cycles"),
 )
 
 Params = dict[str, Any]  # of the Flax module `Scaler`

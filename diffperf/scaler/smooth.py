@@ -35,6 +35,13 @@ def interpolate(position: Array, points: int) -> Array:
     return jnp.maximum(1 - jnp.abs(position - jnp.arange(points)), 0)
 
 
+def blurred(position: Array, points: int, width: Array) -> Array:
+    """Likewise, but spread as a bell over `width` entries to each side."""
+    position = jnp.clip(position + points // 2, 0, points - 1)
+    weights = jnp.exp(-jnp.minimum(((position - jnp.arange(points)) / width) ** 2, 30))
+    return weights / weights.sum()
+
+
 def look_up(table: Array, position: Array) -> Array:
     """Between a table's entries, for a position counted from its start."""
     position = jnp.clip(position, 0, len(table) - 1)

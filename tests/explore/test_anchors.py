@@ -108,4 +108,5 @@ def test_the_error_of_an_anchor_left_out_is_that_of_a_fit_without_it():
 
 def test_anchors_cover_each_cluster_of_designs():
     clusters = np.kron(np.eye(3), np.ones((4, 4)))
-    assert sorted(each // 4 for each in covering([clusters], 3)) == [0, 1, 2]
+    process = Process(np.zeros(1), fitted_scales())
+    assert sorted(each // 4 for each in covering([process], [clusters], 3)) == [0, 1, 2]

@@ -1,5 +1,7 @@
 """The scaler against the simulator, its own invariants, and finite differences."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from diffperf.gpu import FIELDS
 from diffperf.results.stack import PARTS
 from diffperf.scaler import UNMODELLED, anchor_at, numbers_of, predict, predict_many
 from diffperf.support.resources import example_trace
+from diffperf.trace.kernel import Residency
 
 IDLE_PARTS = ("empty_slots", "idle_subcores", "idle_sms")
 _predict = jax.jit(predict)
@@ -131,6 +134,35 @@ def test_shared_loads_scale_with_the_lanes_of_the_ldst_unit():
     got, want = both(trace(kernel([loads] * 16)), ONE_SM, {"sm.ldst_lanes": 16})
     assert want == pytest.approx(2 * 256 * 16, rel=0.02)
     assert got == pytest.approx(want, rel=0.1)
+
+
+def test_loads_that_join_a_miss_take_turns_at_the_port():
+    def loads(block, number):
+        return [
+            *(read(64 * block + 4 * (n // 8) + number % 4, 1 + n % 8, stride=4) for n in range(32)),
+            EXIT,
+        ]
+
+    workload = trace(kernel(*([loads(block, n) for n in range(16)] for block in range(48))))
+    got, want = both(workload, {}, {"sm.count": 4})
+    assert got == pytest.approx(want, rel=0.15)
+
+
+def test_a_kernel_on_the_hosts_memory_scales_with_the_link():
+    launch = warp(chase(range(4)))
+    nothing = Residency(launch.lines[:0], np.zeros(0, np.int32), np.zeros(0, np.uint8), 0, 0)
+    workload = trace(replace(launch, l2=nothing, link_bytes=1 << 22))
+    got, want = both(workload, {"link.gbytes_per_s": 16}, {"link.gbytes_per_s": 32})
+    assert got == pytest.approx(want, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    "key",
+    ["l1.latency_cycles", "l2.latency_cycles", "dram.latency_cycles", "units.int.latency_cycles"],
+)
+def test_a_longer_latency_never_saves_time(anchor, key):
+    cycles = predict_many(anchor, {key: anchor.baseline[key] * np.geomspace(0.4, 3, 40)}).cycles
+    assert (np.maximum.accumulate(cycles) / cycles).max() < 1.002
 
 
 def test_a_tail_wave_is_a_step():

@@ -20,8 +20,6 @@ from diffperf.trace.kernel import LINE_BYTES, Kernel, Kind
 from diffperf.trace.steps import request_ops
 
 _OWN_CAPACITY = reuse.CAPACITY_POINTS // 2
-_OWN_SMS, _OWN_RESIDENT = reuse.SM_FACTORS.index(1.0), reuse.RESIDENT_FACTORS.index(1.0)
-_OWN_CROWD = reuse.CROWD_FACTORS.index(1.0)
 
 
 class Counts(NamedTuple):
@@ -47,14 +45,16 @@ def counts_of(kernel: Kernel, gpu: Gpu) -> Counts:
         kernel.instruction_weight * requests.packets[each].sum(dtype=np.float64)
         for each in (loads, stores, bypasses)
     )
-    l1 = reuse.l1_curves(kernel, gpu.sm.count, occupancy.blocks_per_sm, occupancy.l1_lines)
-    missed = l1[_OWN_SMS, _OWN_RESIDENT, _OWN_CAPACITY]
+    l1 = reuse.l1_curves(
+        kernel, gpu.sm.count, occupancy.blocks_per_sm, occupancy.l1_lines, gpu.l1.sets
+    )
+    missed = l1[reuse.OWN_SMS, reuse.OWN_RESIDENT, _OWN_CAPACITY]
     slices = gpu.dram.channels * gpu.l2.slices_per_channel
     l2_lines = slices * gpu.l2.slice_kib * 1024 / LINE_BYTES
     l2 = reuse.l2_curves([kernel], [occupancy.blocks_per_sm * gpu.sm.count], l2_lines)
     l2_slice = place(kernel.lines, Interleaving.of(gpu))[requests.line, 0]
     packets = np.bincount(l2_slice, requests.packets * np.where(loads, missed, 1), slices)
-    *reads, dram_writes = kernel.instruction_weight * l2[0, _OWN_CROWD, :, _OWN_CAPACITY]
+    *reads, dram_writes = kernel.instruction_weight * l2[0, reuse.OWN_CROWD, :, _OWN_CAPACITY]
     dram_reads = sum(reads)
     return Counts(
         loaded=loaded,

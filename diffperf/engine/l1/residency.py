@@ -21,7 +21,7 @@ from diffperf.engine.shape import Shape, padded
 from diffperf.trace.kernel import LINE_BYTES
 
 _TABLE_WAYS = 16
-_CLASSES = 4  # sets that age apart; further sets are pooled with these
+AGE_CLASSES = 4  # sets that age apart; further sets are pooled with these
 _AGE_PER_LINE = 64
 
 
@@ -54,7 +54,7 @@ def sizes(values: Values) -> dict[str, int]:
 
 
 def no_lines(shape: Shape) -> Lines:
-    ages = jnp.zeros((_CLASSES, shape.sms), jnp.int32)
+    ages = jnp.zeros((AGE_CLASSES, shape.sms), jnp.int32)
     table = tags.empty_tags(shape.sms * shape.l1_sets, _TABLE_WAYS)
     return Lines(table, ages, ages[0], ages[0], ages[0] - 1)
 
@@ -62,18 +62,18 @@ def no_lines(shape: Shape) -> Lines:
 def invalidate(lines: Lines, launch: Launch, served: Int[Array, " sms"], due: Array) -> Lines:
     """Empty each cache whose fence has no earlier request left in front of it."""
     due = due & (lines.fenced == served)
-    age = lines.age + due * (_CLASSES * _AGE_PER_LINE * launch.l1_lines)
+    age = lines.age + due * (AGE_CLASSES * _AGE_PER_LINE * launch.l1_lines)
     return lines._replace(age=age, fenced=jnp.where(due, -1, lines.fenced))
 
 
 def _classes(setup: Setup) -> Int[Array, ""]:
     return jnp.where(
-        setup.machine["l1.sets"] < _CLASSES, 1 + (setup.machine["l1.sets"] > 1), _CLASSES
+        setup.machine["l1.sets"] < AGE_CLASSES, 1 + (setup.machine["l1.sets"] > 1), AGE_CLASSES
     )
 
 
 def _class_of(setup: Setup, request: Request) -> Bool[Array, "classes sms"]:
-    return jnp.arange(_CLASSES)[:, None] == request.address & (_classes(setup) - 1)
+    return jnp.arange(AGE_CLASSES)[:, None] == request.address & (_classes(setup) - 1)
 
 
 def find(setup: Setup, lines: Lines, request: Request, cycle: Float[Array, " sms"]) -> Found:
@@ -109,7 +109,7 @@ def _life(setup: Setup, lines: Lines, written: Bool[Array, " sms"]) -> Float[Arr
     writes = jnp.minimum((lines.dirtied + 1) / (lines.allocated + 2), 1 - 1 / _AGE_PER_LINE)
     share, held = setup.machine["l1_dirty_share"], _kept_dirty(setup, lines)
     return jnp.where(
-        written, jnp.clip(share / writes, 1, _CLASSES), jnp.minimum((1 - held) / (1 - writes), 1)
+        written, jnp.clip(share / writes, 1, AGE_CLASSES), jnp.minimum((1 - held) / (1 - writes), 1)
     )
 
 

@@ -108,7 +108,8 @@ class Anchors:
             _on_diagonal([own[x.combination].covariance(x.numbers) for x in groups])
             for own in self._scalings
         ]
-        rows = np.concatenate([each.rows for each in groups])[covering(covariances, count)]
+        processes = [own[groups[0].combination].correction.process for own in self._scalings]
+        rows = np.concatenate([x.rows for x in groups])[covering(processes, covariances, count)]
         return candidates.where(np.isin(np.arange(len(candidates)), rows))
 
     def _learn(self, chosen: Batch, by_trace: Iterator[Columns]) -> None:

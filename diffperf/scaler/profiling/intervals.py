@@ -61,18 +61,31 @@ def representatives(
     members = [order[label == each] for each in range(WARPS - 1)]
     chosen = [group[len(group) // 2] if len(group) else order[-1] for group in members]
     costs, designs = _costs(kernel, gpu, beyond), probes(delays)
-    walked: dict[tuple[int, int], np.ndarray] = {}
+    walked: dict[bytes, np.ndarray] = {}
     paths = []
     for block in [*chosen, order[-1]]:
-        start = int(kernel.warp_start[block, kernel.warp_length[block].argmax()])
-        key = start, int(lengths[block])
-        if key not in walked:
-            stream = kernel.stream[start : start + min(key[1], _MOST_INSTRUCTIONS)]
-            counts = _longest_paths(kernel, gpu, stream, costs, designs)
-            walked[key] = counts * (key[1] / len(stream))
-        paths.append(walked[key])
+        whole = _slowest_stream(kernel, block, costs[:, 1:].sum(axis=1) @ delays)
+        stream = whole[:_MOST_INSTRUCTIONS]
+        if (key := stream.tobytes()) not in walked:
+            walked[key] = _longest_paths(kernel, gpu, stream, costs, designs)
+        paths.append(walked[key] * (len(whole) / len(stream)))
     weights = np.array([*map(len, members), 0]) / len(lengths)
     return Representatives(np.stack(paths), weights)
+
+
+def _slowest_stream(
+    kernel: Kernel, block: int, op_cycles: Float[np.ndarray, " ops"]
+) -> Int[np.ndarray, " instructions"]:
+    """From each barrier to the next, that of the warp which the others wait for."""
+    spans = sorted(set(zip(kernel.warp_start[block], kernel.warp_length[block], strict=True)))
+    streams = [kernel.stream[start : start + length] for start, length in spans if length]
+    phases = [np.append(0, kernel.ops.kind[each[:-1]] == Kind.BARRIER).cumsum() for each in streams]
+    count = max(each[-1] for each in phases) + 1
+    pairs = list(zip(streams, phases, strict=True))
+    slowest = np.argmax([np.bincount(y, op_cycles[x], count) for x, y in pairs], axis=0)
+    kept = [(x[slowest[y] == at], y[slowest[y] == at]) for at, (x, y) in enumerate(pairs)]
+    stream, phase = map(np.concatenate, zip(*kept, strict=True))
+    return stream[np.argsort(phase, kind="stable")]
 
 
 def request_batches(kernel: Kernel) -> Int[np.ndarray, " requests"]:
@@ -152,7 +165,9 @@ def _longest_paths(
     """Issue the stream in order on each design. An event is its counts, and last its time."""
 
     def timed(counts: np.ndarray) -> np.ndarray:
-        return np.column_stack([np.tile(counts, (PATHS, 1)), designs @ counts])
+        events = np.empty((*counts.shape[:-1], PATHS, DELAYS + 1))
+        events[..., :-1], events[..., -1] = counts[..., None, :], counts @ designs.T
+        return events
 
     def later(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return np.where(second[:, -1:] > first[:, -1:], second, first)
@@ -166,7 +181,7 @@ def _longest_paths(
             int(ops.destination[op]),
             int(units[op]),
             ops.kind[op] in holding,
-            *map(timed, costs[op]),
+            *timed(costs[op]),
         )
         for op in np.unique(stream).tolist()
     }

@@ -12,15 +12,22 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt64
 
+from diffperf.engine.buffers.tags import SECTORS
+from diffperf.engine.l1.residency import AGE_CLASSES
 from diffperf.scaler.profiling.intervals import request_batches
+from diffperf.sim.prefixes import block_rows
 from diffperf.trace.kernel import Kernel, Residency
+from diffperf.trace.ragged import sorted_set
 
-CAPACITY_POINTS = 21  # half a doubling apart, centred on the baseline's capacity
+CAPACITY_POINTS, POINTS_PER_DOUBLING = 41, 4  # centred on the baseline's capacity
 SM_FACTORS, RESIDENT_FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0), (0.5, 1.0, 2.0)  # of the baseline's
 CROWD_FACTORS = (1 / 3, 1.0, 3.0)  # of the blocks that run at once on the baseline
+OWN_SMS, OWN_RESIDENT, OWN_CROWD = (
+    x.index(1.0) for x in (SM_FACTORS, RESIDENT_FACTORS, CROWD_FACTORS)
+)
 _MOST_REQUESTS = 100_000  # beyond this, lines are sampled
-_CAPACITY_FACTORS = 2 ** ((np.arange(CAPACITY_POINTS) - CAPACITY_POINTS // 2) / 2)
-_EDGE_DOUBLINGS = 0.2  # width of the step from hit to miss, since real vary
+_CAPACITY_FACTORS = 2 ** ((np.arange(CAPACITY_POINTS) - CAPACITY_POINTS // 2) / POINTS_PER_DOUBLING)
+_EDGE_DOUBLINGS = 0.06  # width of the step from hit to miss
 
 
 class _Accesses(NamedTuple):
@@ -28,30 +35,49 @@ class _Accesses(NamedTuple):
     sectors: Int[np.ndarray, " n"]
     is_store: Bool[np.ndarray, " n"]
     block: Int[np.ndarray, " n"]
+    trip: Int[np.ndarray, " n"]  # names a turn of a warp
 
 
 def l1_curves(
-    kernel: Kernel, sms: int, resident: int, lines: float
+    kernel: Kernel, sms: int, resident: int, lines: float, sets: int = 1
 ) -> Float[np.ndarray, "sms resident capacities"]:
     """The share of loaded sectors that miss in the L1 of an SM that gets any block of each round.
 
-    `sharing` has what it changes that an SM gets the same place of each round.
+    `sharing` has what it changes that an SM gets the same place of each round. A stride can crowd
+    the lines into a few of the sets.
     """
     blocks, curves, turns = len(kernel.warp_length), {}, request_batches(kernel)
+    classes = np.uint64(min(sets, AGE_CLASSES))
     table = np.ones((len(SM_FACTORS), len(RESIDENT_FACTORS), CAPACITY_POINTS))
     for row, column in np.ndindex(table.shape[:2]):
         stride = min(max(round(sms * SM_FACTORS[row]), 1), blocks)
         rounds = np.arange(round(blocks / stride))
-        own = np.unique((rounds * stride + (hashed(rounds + 1) * stride).astype(int)) % blocks)
+        places = (hashed(rounds + 1) * stride).astype(int)
+        if len(rounds) == 1:  # the kernel then lasts as long as its busiest block
+            places[0] = np.diff(block_rows(kernel))[:stride].argmax()
+        own = np.unique((rounds * stride + places) % blocks)
         at_once = min(max(round(resident * RESIDENT_FACTORS[column]), 1), len(own))
         key = own.tobytes(), at_once
         if key not in curves:
             accesses, rate = _sampled(_in_step(kernel, own, at_once, turns))
-            distance, _ = _distances(accesses)
+            by_set = np.argsort(kernel.lines[accesses.line] % classes, kind="stable")
+            accesses = _Accesses(*(column[by_set] for column in accesses))
+            distance = int(classes) * _distances(accesses)[0]
             loaded = _each_sector(accesses.sectors) & ~accesses.is_store
             curves[key] = _beyond(distance[loaded] / rate, lines)[:-1] / max(loaded.sum(), 1)
         table[row, column] = curves[key]
     return table
+
+
+def cold_trips(kernel: Kernel, sms: int, resident: int) -> float:
+    """The share of the turns with loads in which an SM touches some sector for the first time."""
+    blocks = np.arange(0, len(kernel.warp_length), sms)[: 2 * resident]
+    accesses, _ = _sampled(_in_step(kernel, blocks, resident, request_batches(kernel)))
+    is_cold = (_each_sector(accesses.sectors) & ~_repeats(accesses)[0]).any(axis=0)
+    cold, loading = (
+        sorted_set(accesses.trip[~accesses.is_store & each]) for each in (is_cold, True)
+    )
+    return len(cold) / max(len(loading), 1)
 
 
 def l2_curves(
@@ -59,11 +85,13 @@ def l2_curves(
     at_once: Sequence[int],
     lines: float,
     copied: Sequence[UInt64[np.ndarray, " lines"]] = (),
-) -> Float[np.ndarray, "kernels crowds 3 capacities+1"]:
-    """Sectors that each kernel reads from DRAM, and that it writes and L2 later evicts.
+    dirty_share: float = 1,
+) -> Float[np.ndarray, "kernels crowds 4 capacities+1"]:
+    """Sectors that each kernel reads from DRAM, and that L2 writes back for it.
 
-    The reads are in two rows: a block's first of a sector, and its later ones, which L1 may serve.
-    Each row ends with its total.
+    The reads are in three rows: the kernel's first of a sector, any other block's first, and a
+    block's later ones. L1 may serve the last two. Each row ends with its total. A line is written
+    back once it is older than `dirty_share` of the cache.
 
     `copied` has the lines that copies bring before each. A kernel that knows what L2 holds, or
     that is a sample, must be the only one.
@@ -73,17 +101,17 @@ def l2_curves(
     for line in copied or [np.zeros(0, np.uint64)] * len(kernels):
         kept = line[hashed(line) < rate].astype(np.int64)
         copies.append(
-            _Accesses(kept, np.full(len(kept), 15, np.uint8), *np.zeros((2, len(kept)), bool))
+            _Accesses(kept, np.full(len(kept), 15, np.uint8), *np.zeros((3, len(kept)), bool))
         )
 
     @functools.cache
-    def curves(crowds: tuple[int, ...]) -> Float[np.ndarray, "kernels 3 capacities+1"]:
+    def curves(crowds: tuple[int, ...]) -> Float[np.ndarray, "kernels 4 capacities+1"]:
         pieces = []
         for kernel, crowd, own, copy in zip(kernels, crowds, turns, copies, strict=True):
             everything, kept = np.arange(len(kernel.warp_length)), hashed(kernel.lines) < rate
             piece = _in_step(kernel, everything, crowd, own, kept)
             pieces += [copy, piece._replace(line=kernel.lines[piece.line].astype(np.int64))]
-        return _misses(pieces, kernels[0], lines * rate, rate) / rate
+        return _misses(pieces, kernels[0], lines * rate, dirty_share, rate) / rate
 
     blocks = [len(kernel.warp_length) for kernel in kernels]
     crowds = np.clip(np.outer(CROWD_FACTORS, at_once).round().astype(int), 1, blocks)
@@ -91,31 +119,55 @@ def l2_curves(
 
 
 def _misses(
-    pieces: list[_Accesses], first: Kernel, lines: float, rate: float
-) -> Float[np.ndarray, "kernels 3 capacities+1"]:
+    pieces: list[_Accesses], first: Kernel, lines: float, dirty_share: float, rate: float
+) -> Float[np.ndarray, "kernels 4 capacities+1"]:
     """The pieces are copies and kernels in turn."""
-    accesses = _Accesses(*map(np.concatenate, zip(*pieces, strict=True)))
-    backward, forward = _distances(accesses, first.instruction_weight)
+    accesses, weight = (
+        _Accesses(*map(np.concatenate, zip(*pieces, strict=True))),
+        first.instruction_weight,
+    )
+    backward, forward = _distances(accesses, weight)
     if first.l2:
         backward = np.minimum(backward, _held_distances(accesses, first.l2, rate))
     touched, ends = _each_sector(accesses.sectors), np.cumsum([len(each.line) for each in pieces])
     curves = []
     for piece, end in zip(pieces[1::2], ends[1::2], strict=True):
         own = slice(end - len(piece.line), end)
-        loaded, again = touched[:, own] & ~piece.is_store, _repeats(piece)
-        reads = (backward[:, own][loaded & each] for each in (~again, again))
-        writes = forward[:, own][touched[:, own] & piece.is_store]
-        curves.append([_beyond(each, lines) for each in (*reads, writes)])
+        loaded, (in_kernel, in_block) = touched[:, own] & ~piece.is_store, _repeats(piece)
+        kinds = ~in_kernel, in_kernel & ~in_block, in_block
+        reads = (_beyond(backward[:, own][loaded & each], lines) for each in kinds)
+        writes = _beyond(forward[:, own][touched[:, own] & piece.is_store], dirty_share * lines)
+        if first.l2:
+            nearest = backward[:, own].min(axis=0)
+            brought = _beyond(nearest, dirty_share * lines)[:-1] * weight / rate
+            writes[:-1] += _old_writes(first, brought, dirty_share * lines / rate) * rate / weight
+        curves.append([*reads, writes])
     return np.array(curves)
 
 
-def _repeats(accesses: _Accesses) -> Bool[np.ndarray, "4 n"]:
-    """Whether its block has used each sector before."""
-    order = np.lexsort((accesses.block, accesses.line))
-    starts = (np.diff(accesses.line[order]) != 0) | (np.diff(accesses.block[order]) != 0)
-    group, again = np.append(0, starts).cumsum()[: len(order)], np.zeros((4, len(order)), bool)
-    for sector, touched in enumerate(_each_sector(accesses.sectors[order])):
-        again[sector, order[touched][1:]] = np.diff(group[touched]) == 0
+def _old_writes(
+    kernel: Kernel, brought: Float[np.ndarray, " capacities"], lines: float
+) -> Float[np.ndarray, " capacities"]:
+    """Sectors that were written before the kernel, and that the lines it brings push out."""
+    assert kernel.l2
+    order = np.argsort(kernel.l2.ranks)
+    sectors = np.append(0, np.bitwise_count(kernel.l2.sectors[order] >> SECTORS).cumsum())
+    capacities = lines * _CAPACITY_FACTORS
+    ranks = np.maximum([capacities - brought, capacities], 0)
+    first, after = np.searchsorted(kernel.l2.ranks[order], ranks)
+    unnamed = np.maximum(ranks[1] - ranks[0] - (after - first), 0)
+    return sectors[after] - sectors[first] + SECTORS * kernel.l2.written_share * unnamed
+
+
+def _repeats(accesses: _Accesses) -> Bool[np.ndarray, "2 4 n"]:
+    """Whether each sector was used before: by any block, and by its own."""
+    again = np.zeros((2, SECTORS, len(accesses.line)), bool)
+    for own, user in zip(again, (0 * accesses.block, accesses.block), strict=True):
+        order = np.lexsort((user, accesses.line))
+        starts = (np.diff(accesses.line[order]) != 0) | (np.diff(user[order]) != 0)
+        group = np.append(0, starts).cumsum()[: len(order)]
+        for sector, touched in enumerate(_each_sector(accesses.sectors[order])):
+            own[sector, order[touched][1:]] = np.diff(group[touched]) == 0
     return again
 
 
@@ -165,9 +217,13 @@ def _in_step(
     number, turns = row - starts[warp], np.append(turns, turns.max(initial=0))
     turn = turns[np.minimum(number, len(turns) - 1)] + np.maximum(number + 1 - len(turns), 0)
     order = np.argsort(wave.astype(np.int64) << 32 | turn, kind="stable")
-    row, block = row[order], warp[order] // counts.shape[1]
+    row, block, trip = (
+        row[order],
+        warp[order] // counts.shape[1],
+        (turn * counts.size + warp)[order],
+    )
     is_store = requests.written_words[row] != 0
-    return _Accesses(requests.line[row], requests.sectors[row], is_store, block)
+    return _Accesses(requests.line[row], requests.sectors[row], is_store, block, trip)
 
 
 def _each_sector(mask: Int[np.ndarray, " n"]) -> Bool[np.ndarray, "4 n"]:
@@ -207,3 +263,11 @@ def _beyond(distances: Float[np.ndarray, " n"], lines: float) -> Float[np.ndarra
     counts, edges = np.histogram(doublings, 256, (-8, 8))
     excess = (edges[:-1] + edges[1:]) / 2 - np.log2(_CAPACITY_FACTORS)[:, None]
     return np.append((0.5 + 0.5 * np.tanh(excess / (2 * _EDGE_DOUBLINGS))) @ counts, len(distances))
+
+
+def fitting_doublings(curve: Float[np.ndarray, " capacities"], missed: float) -> float:
+    """Of the capacity near the baseline's at which a curve of shares gives the simulated one."""
+    doublings = np.linspace(-1, 1, 41)
+    shares = np.interp(doublings, np.log2(_CAPACITY_FACTORS), curve)
+    misfit = np.log((shares + 0.02) / (missed + 0.02)) ** 2
+    return float(doublings[np.argmin(misfit + 0.1 * doublings**2)])
