@@ -95,7 +95,8 @@ class Batch:
             if (refills := seats.are_wanted(stopped)) or stopped.all():
                 residue = seats.stored(residue, residue_of(carried[0].state), stopped)
                 if not refills:
-                    return residue, ledgers
+                    # A view would keep the whole state, whose memory the next run can use.
+                    return jax.tree.map(lambda leaf: leaf.copy(), residue), ledgers
                 new, seated = seats.fill(stopped), seats.by_lane((self._designs, launch))
                 carried = self._loop.restart(
                     *seated, carried, task.program, seats.by_lane(residue), new
