@@ -13,7 +13,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import Formatter, LogLocator, NullFormatter
+from matplotlib.ticker import Formatter, LogLocator, NullLocator
 
 from diffperf.report.terminal.plain import printable
 from diffperf.support.errors import ModelWarning
@@ -109,7 +109,7 @@ def legend_on_top(figure: Figure, columns: int = 9) -> None:
 
 def plain_numbers(axis: Axis) -> None:
     axis.set_major_formatter(_PlainTicks())
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_minor_locator(NullLocator())  # they take longer to lay out than the rest
     if axis.get_scale() == "log":
         low, high = sorted(axis.get_view_interval())
         steps = (1,) if high > 300 * low else (1, 2, 5) if high > 6 * low else range(1, 10)
