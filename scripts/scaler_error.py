@@ -36,11 +36,12 @@ def main() -> None:
     parser.add_argument("--gpu", default="accelsim_rtx3070")
     parser.add_argument("--designs", type=int, default=1000)
     parser.add_argument("--checked", type=int, default=20, help="how many of them to simulate")
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     warnings.simplefilter("ignore", diffperf.ModelWarning)
     traces = list(map(diffperf.load_trace, options.traces))
     designs, checked = (
-        diffperf.random_designs(options.gpu, RANGES, count)
+        diffperf.random_designs(options.gpu, RANGES, count, seed=options.seed)
         for count in (options.designs, options.checked)
     )
     start = time.process_time()

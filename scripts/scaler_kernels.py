@@ -130,7 +130,7 @@ def exchange(draw: random.Random) -> Phase:
     return Phase(code + " __syncthreads();" * draw.randrange(2), 4 + reads.cost)
 
 
-def kernel(number: int, draw: random.Random) -> tuple[str, list[str]]:
+def kernel(number: int, draw: random.Random, is_plain: bool) -> tuple[str, list[str]]:
     """Its source, and two launches."""
 
     def phases(counts: tuple[int, ...], *kinds: object) -> list[Phase]:
@@ -140,29 +140,35 @@ def kernel(number: int, draw: random.Random) -> tuple[str, list[str]]:
     body = phases((1, 2, 2, 3, 4), loads, loads, arithmetic, arithmetic, exchange)
     body += phases((0, 0, 1), stores)
     after = phases((0, 0, 1), arithmetic, stores, exchange)
+    if is_plain:
+        before, body, after = [], phases((1,), loads, arithmetic, arithmetic, exchange), []
     is_together = any("sync" in each.code for each in body)
     unit = draw.choice(("block", "block" if is_together else "t / 32"))
     source = KERNEL.format(
         number=number,
         extra=f"mix({unit}) % (p.uneven + 1)",
         unroll=draw.choice((1, 1, 2, 4)),
-        writes=int(draw.random() < 0.8),
+        writes=int(draw.random() < 0.8 and not is_plain),
         **{
             name: "\n    ".join(each.code for each in own)
             for name, own in (("before", before), ("body", body), ("after", after))
         },
     )
     fixed, trip = (sum(each.cost for each in own) for own in (before + after, body))
-    return source, [launch(number, fixed + 40, trip + 3, draw) for _ in range(2)]
+    return source, [launch(number, fixed + 40, trip + 3, draw, is_plain) for _ in range(2)]
 
 
-def launch(number: int, fixed_cost: float, trip_cost: float, draw: random.Random) -> str:
+def launch(
+    number: int, fixed_cost: float, trip_cost: float, draw: random.Random, is_plain: bool
+) -> str:
     def spread(low: float, high: float) -> float:
         return low * (high / low) ** draw.random()
 
     warps, shared_kib = draw.choice((1, 2, 4, 4, 8, 8, 8, 16, 32)), draw.choice((5, 5, 5, 16, 40))
+    if is_plain:
+        warps, shared_kib = draw.choice((1, 1, 2, 4, 8)), draw.choice((5, 16, 48))
     resident = min(WARPS // warps, 100 // (shared_kib + 1))
-    budget = spread(2e4, 6e5)
+    budget = spread(2e4, 6e5) / (1 + 4 * is_plain)
     most = budget / warps / (fixed_cost + trip_cost)
     blocks = math.ceil(min(SMS * resident * spread(0.08, 5) / draw.choice((1, 1, 1, 8)), most))
     trips = min((budget / blocks / warps - fixed_cost) / trip_cost, spread(2, 100))
@@ -179,9 +185,12 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--kernels", type=int, default=80)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--plain", action="store_true", help="one phase each, as in a microbenchmark"
+    )
     options = parser.parse_args()
     draw = random.Random(options.seed)
-    kernels = [kernel(number, draw) for number in range(options.kernels)]
+    kernels = [kernel(number, draw, options.plain) for number in range(options.kernels)]
     launches = "\n  ".join(each for _, own in kernels for each in own)
     sources = "".join(source for source, _ in kernels)
     write_text(options.out, HEAD + sources + MAIN.format(launches=launches))

@@ -55,7 +55,7 @@ OPTIONS = (
     *[("sm.scheduler", ("lrr", "gto", "grro"))] * 2,
     ("launch.block_turnover_cycles", (100, 400)),
     ("sm.pipeline_cycles", (1, 3)),
-    ("sm.blocks", (4, 8, 16)),
+    ("sm.blocks", (1, 2, 4, 8, 16)),
 )
 OF_THE_MIRROR = (("shared.carveouts_kib", ((100,), (64, 100))), ("dram.channels", (8, 32)))
 CHANGES = (1, 2, 3, 5, 8, 10, 10, 12, 14)

@@ -67,7 +67,7 @@ class Parameter:
 def suite_kernel(key: str) -> str | None:
     """The launch description in `calibration/suite` whose time depends most on a field."""
     *_, part, quantity = key.split(".")
-    if key in _SUITE or part == "texture":  # which the emulator cannot run
+    if key in _SUITE or part in ("texture", "link"):  # which no launch description can reach
         return _SUITE.get(key)
     return f"{part}_{_MEASURES.get(quantity, 'bandwidth')}"
 

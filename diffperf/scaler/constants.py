@@ -54,6 +54,7 @@ CONSTANTS = {
     # How much of the baseline's error goes to each, if it limits the baseline.
     **{f"{x}_blame": 0.5 for x in ("latency", "core", "memory", "dram_latency")},
     "luck": 0.3,  # how much of it goes away on a design that is far from the baseline
+    "luck_warps": 1.0,  # the rivals in an SM with which a warp has half of that
     "luck_of_sms": 0.3,  # likewise for the time in which more SMs idled than had to
     "softening": 0.05,  # of the ratios that scale the stack
 }

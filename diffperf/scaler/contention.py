@@ -68,6 +68,7 @@ def features(kernel: Profile, analysis: Analysis, temperature: Any) -> Float[Arr
             jnp.log1p(kernel.barriers / (kernel.blocks * kernel.block_warps)) / 2,
             demands.memory_latency / latency - 0.5,
             1 - kernel.balance,
+            2 / (1 + geometry.resident * kernel.block_warps),
             analysis.design["sm.is_lrr"],
             analysis.design["sm.is_gto"],
         ]

@@ -144,7 +144,8 @@ class Scaler(nn.Module):
         # A baseline is partly luck, such as which SM got the last blocks. Other designs lack it.
         even = kernel.blocks / (baseline["sm.count"] * before.geometry.queued)
         idled = jnp.log(even / (1.001 - parts[-1] / parts.sum())) - before.demands.skew
-        luck = c["luck"] * error + c["luck_of_sms"] * idled
+        rivals = before.geometry.resident * kernel.block_warps - 1  # a lone warp runs no race
+        luck = c["luck"] * error * rivals / (rivals + c["luck_warps"]) + c["luck_of_sms"] * idled
         squares = (self.distance(new.condition - old.condition) ** 2).sum()
         ratio = new.cycles / old.cycles * jnp.exp(-luck * squares / (1 + squares))
         floored = (

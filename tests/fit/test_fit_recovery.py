@@ -84,7 +84,8 @@ def test_a_field_that_no_row_uses_stays_and_names_its_kernel(fit):
 
 def test_every_named_kernel_is_in_the_suite():
     suite = {path.stem for path in (Path(__file__).parents[2] / "calibration/suite").iterdir()}
-    assert {suite_kernel(key) for key in FITTABLE if "texture" not in key} <= suite
+    assert {suite_kernel(key) for key in FITTABLE} - {None} <= suite
+    assert {key.split(".")[-2] for key in FITTABLE if not suite_kernel(key)} == {"texture", "link"}
 
 
 def test_fields_that_only_occur_together_are_named(measured):
