@@ -160,6 +160,7 @@ def fit_scales(logs: np.ndarray, places: np.ndarray) -> Scales:
     """So that some designs of a row best predict its others, and the size of what is left."""
 
     def surprise(scales: Scales, logs: Any, places: Any, order: Any) -> jax.Array:
+        scales = scales._replace(usual=0.0)
         process, total = Process.at(places[0], scales, jnp), jnp.zeros(())
         for count, weight in (KNOWN, 1), (3, 0.1), (0, 0.2):
             known, others = order[:count], order[count:]
@@ -193,6 +194,7 @@ def fit_scales(logs: np.ndarray, places: np.ndarray) -> Scales:
         *jnp.array([-5, -2, 1.0]),
         jnp.array(draw.normal(0, 0.1, (places.shape[-1], READ))),
         jnp.zeros((READ, 3 * len(ones) + 4)),
+        jnp.zeros(()),
     )
     state = optimiser(SCALE_STEPS, 0).init(scales)
     for _ in range(SCALE_STEPS):
@@ -200,7 +202,14 @@ def fit_scales(logs: np.ndarray, places: np.ndarray) -> Scales:
         scales, state = improved(scales, state, rows, order)
     if not np.isfinite(optax.tree.norm(scales)):
         raise SystemExit("the fit of the scales diverged")
-    return scales
+    return calibrated(jax.tree.map(np.asarray, scales), logs, places)
+
+
+def calibrated(scales: Scales, logs: np.ndarray, places: np.ndarray) -> Scales:
+    """So that one anchor expects its mean error. A few surprises inflate what the fit expects."""
+    alone = (Correction.of(Process.at(x[0], scales), x[:0], np.zeros((0, 1))) for x in places)
+    expected = np.mean([each.at(own[1:])[1] for each, own in zip(alone, places, strict=True)])
+    return scales._replace(usual=scales.usual + np.log(abs(logs[:, 1:]).mean() / expected))
 
 
 def report(label: str, found: Errors) -> None:

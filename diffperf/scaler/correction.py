@@ -35,6 +35,7 @@ class Scales(NamedTuple):
     # A network that reads the baseline's place, and adds to `trend` and the four after it.
     reading: Float[Any, "place width"]
     adding: Float[Any, "width scales"]
+    usual: Any  # the factor on the sizes before any design is simulated
 
     def at(self, origin: Float[Any, " place"], xp: ModuleType) -> "Scales":
         """For one workload."""
@@ -135,7 +136,7 @@ class Correction(NamedTuple):
         """How much larger this workload's errors are than those of the fit."""
         xp, trust = self.process.xp, self.process.xp.exp(self.process.scales.trust)
         sizes = abs(self.left_out()) * xp.sqrt(self.inverse.diagonal())
-        return (trust + sizes.sum()) / (trust + len(sizes))
+        return (trust * xp.exp(self.process.scales.usual) + sizes.sum()) / (trust + len(sizes))
 
 
 def covering(
