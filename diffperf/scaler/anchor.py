@@ -185,7 +185,9 @@ def _profile(gpu: Gpu, kernel: Kernel, result: KernelResult, l2_curves: np.ndarr
     cold_jumps, cold_lines = _cold_fetches(kernel) if gpu.l2.empty_at_launch else (0, 0)
     l1_curves = reuse.l1_curves(kernel, gpu.sm.count, limit, result.occupancy.l1_lines, gpu.l1.sets)
     l2_reads = weight * l2_curves[reuse.OWN_CROWD, :-1].sum(axis=0)
-    of_ops = weight * np.bincount(request_ops(kernel), np.bitwise_count(sectors), len(ops.pc))
+    l1_seen = l1_curves[reuse.OWN_SMS, reuse.OWN_RESIDENT], fetched / max(loaded, 1)
+    l2_seen = l2_reads[:-1] / (l2_reads[0] + 1), traffic.dram_reads / (l2_reads[0] + 1)
+    op_sectors = weight * np.bincount(request_ops(kernel), np.bitwise_count(sectors), len(ops.pc))
     intervals_cycles = np.append(delays[intervals.INTERVAL : intervals.FIXED], 1)
     sm_skews, subcore_skew = skews_of(kernel, np.maximum(work * intervals_cycles[units], 1))
     return Profile(
@@ -204,7 +206,7 @@ def _profile(gpu: Gpu, kernel: Kernel, result: KernelResult, l2_curves: np.ndarr
         loaded=loaded,
         writebacks=executed[(ops.kind == Kind.SHARED) & (ops.destination != NO_REGISTER)].sum(),
         fetched=fetched,
-        merged=max((of_ops * ~is_passing) @ beyond[:, 0] - fetched, 0),
+        merged=max((op_sectors * ~is_passing) @ beyond[:, 0] - fetched, 0),
         bypassing=bypassing,
         uncached=traffic.l2_accesses - fetched,
         dram_reads=traffic.dram_reads,
@@ -218,14 +220,7 @@ def _profile(gpu: Gpu, kernel: Kernel, result: KernelResult, l2_curves: np.ndarr
         l1_curves=l1_curves,
         cold_trips=reuse.cold_trips(kernel, gpu.sm.count, limit),
         l2_curves=l2_curves * weight,
-        fitting_doublings=[
-            reuse.fitting_doublings(
-                l1_curves[reuse.OWN_SMS, reuse.OWN_RESIDENT], fetched / max(loaded, 1)
-            ),
-            reuse.fitting_doublings(
-                l2_reads[:-1] / (l2_reads[0] + 1), traffic.dram_reads / (l2_reads[0] + 1)
-            ),
-        ],
+        fitting_doublings=[reuse.fitting_doublings(*each) for each in (l1_seen, l2_seen)],
         sharing=sharing_of(kernel, gpu.l2.merge_limit),
         sm_skews=sm_skews,
         subcore_skew=subcore_skew,

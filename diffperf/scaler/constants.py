@@ -1,5 +1,11 @@
 """The scaler's constants, from first principles. A parameter is the log of a factor on one."""
 
+from collections.abc import Mapping
+
+from jax import Array
+
+Constants = Mapping[str, Array]  # as they are set for one kernel
+
 CONSTANTS = {
     # Factors on latencies.
     **dict.fromkeys(("l2_latency", "dram_latency", "row_change", "store_latency"), 1.0),

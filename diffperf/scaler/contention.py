@@ -1,6 +1,5 @@
 """How a kernel's latency and its demands on resources add up to a time, wave by wave."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +9,7 @@ from jaxtyping import Float
 
 from diffperf.scaler import smooth
 from diffperf.scaler.anchor import Profile
+from diffperf.scaler.constants import Constants
 from diffperf.scaler.demands import Demands
 from diffperf.scaler.geometry import Geometry
 from diffperf.scaler.hardware import Numbers, by_scheduler
@@ -84,7 +84,7 @@ def rough_cycles(analysis: Analysis) -> Array:
 
 
 def timing_of(
-    constants: Mapping[str, Array],
+    constants: Constants,
     kernel: Profile,
     analysis: Analysis,
     overlap: Overlap,
@@ -126,11 +126,8 @@ def timing_of(
     cycles = (in_step + overlap.drift * (flowing - in_step)) * by_scheduler(
         constants, "time", design
     )
-    straggling = (
-        constants["straggler"]
-        * latency
-        * (demands.longest_latency / (demands.compute_latency + demands.memory_latency) - 1)
-    )
+    excess = demands.longest_latency / (demands.compute_latency + demands.memory_latency) - 1
+    straggling = constants["straggler"] * latency * excess
     fetching = kernel.cold_jumps * design["fetch.miss_cycles"]
     cycles += fetching + kernel.cold_lines * design["fetch.line_cycles"]
     return Timing(
@@ -148,11 +145,9 @@ def condition(
     design, geometry, locality, demands = analysis
     waves, even = geometry.queued / geometry.resident, kernel.blocks / design["sm.count"]
     in_sm = demands.issue, demands.units, demands.slow_units, demands.ldst, *demands.l1_terms
+    latencies = demands.compute_latency, demands.memory_latency, demands.dram_latency
     busy = [
-        *(
-            each * waves
-            for each in (demands.compute_latency, demands.memory_latency, demands.dram_latency)
-        ),
+        *(each * waves for each in latencies),
         demands.longest_latency,
         *(each * geometry.queued for each in in_sm),
         *demands.uncore_terms,
