@@ -33,14 +33,14 @@ def test_launched_parts_merge_into_the_whole():
 
 
 def test_a_calibration_is_launched_and_another_jobs_failure_is_reported(capsys):
-    slow = diffperf.load_gpu("accelsim_rtx3070", {"dram.latency_cycles": 400})
+    slow = diffperf.load_gpu("accelsim_rtx3070", {"dram.latency_cycles": 800})
     cycles = diffperf.simulate(None, slow).cycles
     Path("times.csv").write_text(f"trace,cycles\n{example_trace()},{cycles}\n")
     words = ["calibrate", "times.csv", "fields=[dram.latency_cycles]", "rounds=0,2", *LOCAL]
     assert main([*words, "gpu=accelsim_rtx3070"]) == 1
     assert "out/calibrate/0: rounds must be a whole number" in capsys.readouterr().err
     fitted = diffperf.load_gpu(Path("out/calibrate/1/gpu.yaml"))
-    assert fitted.dram.latency_cycles == pytest.approx(400, rel=0.1)
+    assert fitted.dram.latency_cycles == pytest.approx(800, rel=0.1)
     assert json.loads(Path("out/calibrate/1/result.json").read_text())["verb"] == "calibrate"
 
 
