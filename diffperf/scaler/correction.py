@@ -18,6 +18,7 @@ SCALES_FILE = Path(__file__).with_name("correction.json")
 
 ADAPTED = ("trend", "nearness", "rest", "noise", "erratic")
 _LEAST_NOISE = 0.002  # which keeps a covariance invertible
+_FITTED_REACH, _ERROR_BEYOND = 1.2, 0.05  # in the logarithm of a field, and for each further unit
 
 Places = Float[Any, "designs place"]  # see `Prediction.place`
 
@@ -126,11 +127,19 @@ class Correction(NamedTuple):
         )
         # Nor is a design much better known than the anchors that it leans on were to each other.
         leaning = weights**2 @ abs(self.left_out()) / ((weights**2).sum(axis=1) + 1e-9)
-        return weights @ self.errors, xp.maximum(self._surprise() * xp.sqrt(left), leaning / 2)
+        size = xp.maximum(self._surprise() * xp.sqrt(left), leaning / 2)
+        return weights @ self.errors, xp.sqrt(size**2 + self._beyond_the_fit(places) ** 2)
 
     def left_out(self) -> Float[Any, " known"]:
         """The error of each known design, had it been predicted from the others."""
         return self.inverse @ self.errors[:, 0] / self.inverse.diagonal()
+
+    def _beyond_the_fit(self, places: Places) -> Float[Any, " designs"]:
+        """The fit saw no design so far from a simulated one, and its scales level off there."""
+        xp = self.process.xp
+        seen = xp.concatenate([self.process.origin[None], self.known])
+        outside = xp.maximum(seen.min(axis=0) - places, places - seen.max(axis=0)).max(axis=1)
+        return _ERROR_BEYOND * xp.maximum(outside - _FITTED_REACH, 0)
 
     def _surprise(self) -> Any:
         """How much larger this workload's errors are than those of the fit."""

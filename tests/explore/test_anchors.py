@@ -79,6 +79,11 @@ def test_a_far_design_gets_no_confident_number():
     assert result.left_out_error is None
 
 
+def test_the_expected_error_goes_on_growing_beyond_the_fits_range():
+    result = scaled(grid_designs(BASE, {"dram.latency_cycles": [600, 2500, 10_000]}), anchors=1)
+    assert (np.diff(column(result, "expected_error")) > 0.03).all()
+
+
 def test_too_few_anchors_for_an_ignored_field_leave_its_error_unknown():
     designs = grid_designs(BASE, {"l2.merge_limit": [BASE.l2.merge_limit, 1], "sm.count": [20]})
     with pytest.warns(ModelWarning, match=r"l2\.merge_limit, and anchors=1 is too few"):
