@@ -87,7 +87,8 @@ def test_a_curve_is_moved_to_the_simulated_misses_only_from_nearby():
     step = np.where(np.arange(reuse.CAPACITY_POINTS) <= MIDDLE + 1, 1, 0.1)
     assert reuse.fitting_doublings(step, 1) == 0
     assert reuse.fitting_doublings(step, 0.1) == pytest.approx(0.5, abs=0.06)
-    assert reuse.fitting_doublings(np.roll(step, 8).clip(1), 0.1) == 0
+    distant = np.where(np.arange(reuse.CAPACITY_POINTS) <= MIDDLE + 9, 1, 0.1)
+    assert reuse.fitting_doublings(distant, 0.1) == 0
 
 
 def test_fewer_sms_share_more_lines():
