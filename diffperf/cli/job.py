@@ -42,7 +42,7 @@ class Job:
         return {k: v for k, v in self.fields("gpu").items() if f"gpu.{k}" in self.typed_keys}
 
     def gpu(self) -> "Gpu":
-        # This imports JAX, which some verbs do without.
+        # This imports the engine, which some verbs do without.
         from diffperf.gpu.storage import composed_gpu, load_gpu
 
         values, typed = self.fields("gpu"), self.gpu_overrides()

@@ -27,6 +27,7 @@ from diffperf.cli.verbs import (
     trace,
     variants,
 )
+from diffperf.support import deferred
 from diffperf.support.errors import InputError, ProgramFailed, SimulationError
 
 _OBJECTS_PER_COLLECTION = 50_000
@@ -55,6 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # on exit, takes a fifth of a short run.
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
         atexit.register(_skip_last_collection)
+        deferred.postpone()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may hold any character
     try:

@@ -11,25 +11,23 @@ import threading
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import jax
-import jaxlib
 import numpy as np
-from jax.core import Tracer
-from jax.errors import JaxRuntimeError
-from jax.experimental import serialize_executable
-from jax.extend.core import ClosedJaxpr
-from jax.sharding import PartitionSpec
 
+from diffperf.compile.devices import SPLIT, Spec, on_cpu, on_each_device, sharding
 from diffperf.compile.entries import entry_for, read_entry, write_entry
 from diffperf.compile.host import host
 from diffperf.compile.interpreter import Steps, flattened, interpreted
-from diffperf.compile.native.function import Function, MachineCode, compile_program
+from diffperf.compile.native.function import Function, MachineCode
 from diffperf.compile.native.graph import UnsupportedError
-from diffperf.compile.sharding import SPLIT, on_each_device, sharding
+from diffperf.support import trees
+from diffperf.support.deferred import is_imported, jax
 from diffperf.support.errors import InputError, ModelWarning
 from diffperf.support.sources import source_digest
+
+if TYPE_CHECKING:
+    from jax.extend.core import ClosedJaxpr
 
 _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
@@ -53,7 +51,7 @@ def wants_xla() -> bool:
 
 def prefers_native() -> bool:
     """Whether all work goes to `native` and NumPy, as on a CPU unless XLA is asked for."""
-    return not wants_xla() and jax.default_backend() == "cpu"
+    return not wants_xla() and on_cpu()
 
 
 class Cached:
@@ -65,30 +63,37 @@ class Cached:
         function: Callable[..., Any],
         package: str,
         donated: tuple[int, ...] = (),
-        specs: tuple[PartitionSpec, ...] | None = None,
+        specs: tuple[Spec, ...] | None = None,
     ) -> None:
         """`package` defines the function, and `name` tells all else that its code depends on.
 
         With `specs`, one for each argument, it runs on every local device.
         """
-        options = _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
-        self._name, self._package = name, package
-        self._devices = jax.local_devices()[: 1 if specs is None else None]
-        placed: dict[str, Any] = {}
-        if specs is not None:
-            self._name = f"{name} on {len(self._devices)} devices"
-            function = on_each_device(function, specs)
-            placed = {"in_shardings": tuple(map(sharding, specs)), "out_shardings": sharding(SPLIT)}
-        self._jitted = jax.jit(function, donate_argnums=donated, compiler_options=options, **placed)
-        self._traceable = jax.jit(function)
+        self._name, self._function, self._package = name, function, package
+        self._donated, self._specs = donated, specs
         self._executables: dict[tuple, Callable[..., Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
+        leaves = trees.leaves(arguments)
+        if not is_imported():
+            return self._executable(leaves, arguments)(*arguments)
         with jax.enable_x64(False):  # whatever the caller's other JAX code has chosen
-            leaves = jax.tree.leaves(arguments)
-            if any(isinstance(leaf, Tracer) for leaf in leaves):
+            tracer = jax.core.Tracer
+            if any(isinstance(leaf, tracer) for leaf in leaves):
                 return self._traceable(*arguments)
             return self._executable(leaves, arguments)(*arguments)
+
+    @functools.cached_property
+    def _traceable(self) -> Any:
+        return jax.jit(self._spread)
+
+    @property
+    def _spread(self) -> Callable[..., Any]:
+        return on_each_device(self._function, self._specs) if self._specs else self._function
+
+    def _environment(self) -> tuple:
+        """Everything besides shapes and the source that the code depends on."""
+        return _xla(), jax.local_device_count() if self._specs else 1
 
     def _executable(self, leaves: list[Any], arguments: tuple) -> Callable[..., Any]:
         shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
@@ -99,25 +104,34 @@ class Cached:
         return self._executables[shapes]
 
     def _load_or_compile(self, shapes: tuple, arguments: tuple) -> Callable[..., Any]:
-        entry = entry_for((self._name, shapes, _environment(self._package)))
+        entry = entry_for((self._name, shapes, source_digest(self._package), self._environment()))
         if stored := read_entry(entry):
             with suppress(Exception):  # whatever is wrong with it, compiling again puts it right
                 return self._load(pickle.loads(stored))
-        executable, code = self._compile(arguments)
-        with suppress(JaxRuntimeError):  # XLA cannot save all code
+        with jax.enable_x64(False):
+            executable, code = self._compile(arguments)
+        with suppress(jax.errors.JaxRuntimeError):  # XLA cannot save all code
             write_entry(entry, pickle.dumps(code()))
         return executable
 
     def _compile(self, arguments: tuple) -> _Compiled:
         """Also returns a function that gives what `_load` needs."""
-        executable = self._jitted.lower(*arguments).compile()
-        return executable, lambda: serialize_executable.serialize(executable)
+        from jax.experimental.serialize_executable import serialize
+
+        options: dict[str, Any] = {"compiler_options": _CPU_OPTIONS if on_cpu() else {}}
+        if self._specs:
+            options["in_shardings"] = tuple(map(sharding, self._specs))
+            options["out_shardings"] = sharding(SPLIT)
+        jitted = jax.jit(self._spread, donate_argnums=self._donated, **options)
+        executable = jitted.lower(*arguments).compile()
+        return executable, lambda: serialize(executable)
 
     def _load(self, code: Any) -> Callable[..., Any]:
+        from jax.experimental.serialize_executable import deserialize_and_load
+
         payload, inputs, outputs = code
-        return serialize_executable.deserialize_and_load(
-            payload, inputs, outputs, execution_devices=self._devices
-        )
+        devices = jax.local_devices()[: None if self._specs else 1]
+        return deserialize_and_load(payload, inputs, outputs, execution_devices=devices)
 
 
 class _WithoutXla(Cached):
@@ -127,7 +141,7 @@ class _WithoutXla(Cached):
     fell_back = False
     _remedy = "Please report this."
 
-    def _translate(self, program: ClosedJaxpr, arguments: tuple) -> Any:
+    def _translate(self, program: "ClosedJaxpr", arguments: tuple) -> Any:
         raise NotImplementedError
 
     def _callable(self, code: Any) -> Callable[[list[Any]], list[np.ndarray]]:
@@ -136,7 +150,8 @@ class _WithoutXla(Cached):
     def _compile(self, arguments: tuple) -> _Compiled:
         traced = self._traceable.trace(*arguments)
         try:
-            code = self._translate(traced.jaxpr, arguments), traced.out_tree
+            places = traced.out_tree.unflatten(range(traced.out_tree.num_leaves))
+            code = self._translate(traced.jaxpr, arguments), places
             return self._load(code), lambda: code
         except UnsupportedError as error:
             reason = f"does not know {error}"
@@ -144,14 +159,17 @@ class _WithoutXla(Cached):
             reason = f"failed with {type(error).__name__}: {str(error)[:200]}"
         self._warn(reason)
         executable, xla_code = super()._compile(arguments)
-        return executable, lambda: (reason, xla_code())
+        return executable, lambda: (reason, {_xla(): xla_code()})
 
     def _load(self, code: Any) -> Callable[..., Any]:
         if isinstance(code[0], str):
+            executable = super()._load(code[1][_xla()])
             self._warn(code[0])
-            return super()._load(code[1])
-        function, outputs = self._callable(code[0]), code[1]
-        return lambda *arguments: outputs.unflatten(function(jax.tree.leaves(arguments)))
+            return executable
+        function, places = self._callable(code[0]), code[1]
+        return lambda *arguments: trees.mapped(
+            function(trees.leaves(arguments)).__getitem__, places
+        )
 
     def _warn(self, reason: str) -> None:
         self.fell_back = True
@@ -176,10 +194,15 @@ class Native(_WithoutXla):
         donated: tuple[int, ...] = (),
         remedy: str = _WithoutXla._remedy,
     ) -> None:
-        super().__init__(f"{name} for {host()}", function, package, donated)
-        self._donated, self._remedy = donated, remedy
+        super().__init__(name, function, package, donated)
+        self._remedy = remedy
 
-    def _translate(self, program: ClosedJaxpr, arguments: tuple) -> MachineCode:
+    def _environment(self) -> tuple:
+        return host()
+
+    def _translate(self, program: "ClosedJaxpr", arguments: tuple) -> MachineCode:
+        from diffperf.compile.native.compiling import compile_program
+
         given = [
             number in self._donated
             for number, argument in enumerate(arguments)
@@ -196,10 +219,10 @@ class Interpreted(_WithoutXla):
 
     _slower = "The scaler will be slow to start"
 
-    def __init__(self, name: str, function: Callable[..., Any], package: str) -> None:
-        super().__init__(f"{name} in NumPy", function, package)
+    def _environment(self) -> tuple:
+        return "NumPy", np.__version__
 
-    def _translate(self, program: ClosedJaxpr, arguments: tuple) -> Steps:
+    def _translate(self, program: "ClosedJaxpr", arguments: tuple) -> Steps:
         return flattened(program)
 
     def _callable(self, code: Steps) -> Callable[[list[Any]], list[np.ndarray]]:
@@ -207,11 +230,9 @@ class Interpreted(_WithoutXla):
 
 
 @functools.cache
-def _environment(package: str) -> tuple:
-    """Everything besides shapes that an executable depends on."""
-    device = jax.local_devices()[0]
-    return (
-        source_digest(package),
-        (jax.__version__, jaxlib.__version__, device.client.platform_version, device.device_kind),
-        np.show_config(mode="dicts").get("SIMD Extensions"),
-    )
+def _xla() -> str:
+    import jaxlib
+
+    device, vectors = jax.local_devices()[0], np.show_config(mode="dicts").get("SIMD Extensions")
+    versions = jax.__version__, jaxlib.__version__, device.client.platform_version
+    return repr((versions, device.device_kind, vectors))

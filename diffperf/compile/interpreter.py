@@ -7,12 +7,14 @@ then, and what is computed twice, or not needed, goes.
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Var
 
 from diffperf.compile.native.graph import UnsupportedError
+
+if TYPE_CHECKING:
+    from jax.extend.core import ClosedJaxpr, Jaxpr
 
 _CALLS = {"jit": "jaxpr", "pjit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
@@ -40,7 +42,9 @@ class Steps(NamedTuple):
     outputs: list[int]
 
 
-def flattened(program: ClosedJaxpr) -> Steps:
+def flattened(program: "ClosedJaxpr") -> Steps:
+    from jax.extend.core import Var
+
     values: list[Any] = [None] * len(program.jaxpr.invars)
     steps, known = [], dict[str, int]()
 
@@ -61,7 +65,7 @@ def flattened(program: ClosedJaxpr) -> Steps:
             steps.append(Step(name, parameters, operands, place(key)))
         return known[key]
 
-    def walk(jaxpr: Jaxpr, constants: Sequence[Any], inputs: Sequence[int]) -> list[int]:
+    def walk(jaxpr: "Jaxpr", constants: Sequence[Any], inputs: Sequence[int]) -> list[int]:
         given = *map(constant, constants), *inputs
         places = dict(zip((*jaxpr.constvars, *jaxpr.invars), given, strict=True))
 
@@ -129,6 +133,8 @@ def _lowered(equation: Any) -> list[tuple[str, dict[str, Any]]]:
     if name not in _OTHERS:
         raise UnsupportedError(name)
     facts = {**given, "shape": result.shape, "dtype": np.dtype(result.dtype)}
+    if name == "round":  # a type of JAX's would import it on loading
+        facts["rounding_method"] = int(given["rounding_method"])
     if name in ("gather", "scatter-add"):
         facts["numbers"] = tuple(given["dimension_numbers"])
     function = _OTHERS[name]

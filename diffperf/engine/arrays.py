@@ -4,10 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
+
+from diffperf.support.deferred import Array, jax, jnp
 
 T = TypeVar("T")
 
@@ -18,13 +17,11 @@ NEVER = 1e30
 TICKS_PER_CYCLE = 128
 
 
-@jax.custom_jvp
 def snap(cycles: Float[Array, "..."]) -> Float[Array, "..."]:
     """Round to whole ticks. Derivatives pass through unchanged."""
-    return jnp.round(cycles * TICKS_PER_CYCLE) / TICKS_PER_CYCLE
-
-
-snap.defjvps(lambda tangent, _result, _cycles: tangent)
+    rounded = jax.custom_jvp(lambda x: jnp.round(x * TICKS_PER_CYCLE) / TICKS_PER_CYCLE)
+    rounded.defjvps(lambda tangent, _result, _cycles: tangent)
+    return rounded(cycles)
 
 
 def period(cycles: Float[Array, "..."]) -> Float[Array, "..."]:

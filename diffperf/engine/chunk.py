@@ -2,9 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine import horizons, loop
@@ -16,6 +13,7 @@ from diffperf.engine.control import NOWHERE, Place, Turn, in_any_design, only_if
 from diffperf.engine.policies.contract import breaches
 from diffperf.engine.program import Setup
 from diffperf.engine.state import COMPONENTS, STALLS, State
+from diffperf.support.deferred import Array, jax, jnp
 
 # Sums of ticks are exact up to four times this, which leaves room for what lies ahead.
 REBASE_CYCLES = 2**15

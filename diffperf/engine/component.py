@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Float
 
 from diffperf.engine.fields import Field, Values
 from diffperf.engine.policies.contract import Running
 from diffperf.engine.shape import Shape
+from diffperf.support.deferred import Array, jax, jnp
 
 if TYPE_CHECKING:
     from diffperf.engine.program import OpInfo, Setup

@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import NEVER
+from diffperf.support.deferred import Array, jax, jnp
 
 T = TypeVar("T")
 ANY_TIME = NEVER / 4  # later than every time that is known
@@ -16,17 +14,17 @@ NOWHERE = -1  # as the point of a `Place`
 _MOST_KEPT = 16
 
 
-@jax.custom_batching.custom_vmap
 def in_any_design(holds: Bool[Array, ""]) -> Bool[Array, ""]:
     """Under `vmap`, whether it holds for any design of the batch.
 
     A loop whose condition differed between designs would copy all its state in every step. A step
     changes nothing where nothing is due, so all can take as many as the slowest needs.
     """
-    return holds
+    same = jax.custom_batching.custom_vmap(lambda holds: holds)
+    same.def_vmap(_in_any_lane)
+    return same(holds)
 
 
-@in_any_design.def_vmap
 def _in_any_lane(_size: int, batched: list[bool], holds: Array) -> tuple[Array, bool]:
     return in_any_design(holds.any(axis=0) if batched[0] else holds), False
 
@@ -136,7 +134,9 @@ class Turn(Pace):
             self.place = self.place._replace(kept=table)
             return (lanes if new.ndim else lanes[0]).astype(new.dtype)
 
-        return jax.tree.map(lambda each: keep(each) if isinstance(each, Array) else each, values)
+        return jax.tree.map(
+            lambda each: keep(each) if isinstance(each, jax.Array) else each, values
+        )
 
     def once(self, step: Callable[[T], T], state: T, wanted: Array | None = None) -> T:
         here = self.passes() & (True if wanted is None else wanted)

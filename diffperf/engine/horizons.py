@@ -1,7 +1,5 @@
 """How far each SM can run before it meets something that is not known yet."""
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Float, Int
 
 from diffperf.engine.arrays import NEVER, earliest
@@ -10,6 +8,7 @@ from diffperf.engine.program import Setup
 from diffperf.engine.sm import blocks, schedulers
 from diffperf.engine.state import COMPONENTS, State
 from diffperf.engine.uncore import crossbars
+from diffperf.support.deferred import Array, jnp
 
 
 def slowest_cycle(setup: Setup, state: State) -> Float[Array, ""]:

@@ -6,9 +6,6 @@ and both take SMs in the order of their times.
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine import horizons
@@ -26,6 +23,7 @@ from diffperf.engine.sm.dispatch import dispatch_blocks, find_vacancies
 from diffperf.engine.sm.issue import issue_instructions
 from diffperf.engine.state import COMPONENTS, STALLS, Residue, State
 from diffperf.engine.uncore.advance import run_uncore
+from diffperf.support.deferred import Array, jax, jnp
 
 ROUND = (
     dispatch_blocks,

@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.core import Tracer
 from jaxtyping import Float
 
 from diffperf.engine.arrays import snap, whole
@@ -16,6 +13,7 @@ from diffperf.engine.program import Launch, Program, Setup
 from diffperf.engine.shape import Shape
 from diffperf.engine.sm.decoder import code_of
 from diffperf.engine.state import COMPONENTS
+from diffperf.support.deferred import Array, is_traced, jnp
 from diffperf.support.errors import InputError
 from diffperf.support.user_code import UserFunction
 
@@ -78,7 +76,7 @@ def encode(shape: Shape, values: Values) -> Any:
             names = FIELDS[key].allowed
             numbers[key] = names.index(values[key]) if values[key] in names else -1
     vector = [numbers[key] for key in design_keys(shape)]
-    traced = any(isinstance(number, Tracer) for number in vector)
+    traced = any(is_traced(number) for number in vector)
     return jnp.array(vector, jnp.float32) if traced else np.array(vector, np.float32)
 
 

@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from jax import Array
 from jaxtyping import Float, Int
 
 from diffperf.engine.arrays import columns, rows_of, take
 from diffperf.engine.fields import Values
 from diffperf.engine.shape import Shape
 from diffperf.isa.control import Control
+from diffperf.support.deferred import Array
 from diffperf.trace.kernel import MAX_SOURCES, Kind
 
 # An op's word on its operands has two bits for each, with its registers beyond the first, and

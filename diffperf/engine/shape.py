@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-import jax
-
 from diffperf.engine.policies.contract import Bound
 from diffperf.isa.terms import SUBCORES as SUBCORES
+from diffperf.support.deferred import registered
 
 ASYNCHRONOUS = "asynchronous units"  # in `Shape.on`, for a trace that uses any
 
 
-@jax.tree_util.register_static
 @dataclass(frozen=True)
 class Shape:
     """Each of `sizes`, which the components name, is also an attribute."""
@@ -31,6 +29,9 @@ class Shape:
 
     def policy(self, key: str) -> Bound | None:
         return next((each for each in self.policies if each.key == key), None)
+
+
+registered(Shape, "register_static")
 
 
 def padded(count: int, smallest: int, growth: int = 2) -> int:

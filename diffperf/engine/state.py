@@ -2,7 +2,6 @@
 
 from typing import Annotated, Any, NamedTuple, get_type_hints
 
-from jax import Array
 from jaxtyping import Float
 
 from diffperf.engine.accounts import books
@@ -24,6 +23,7 @@ from diffperf.engine.sm.warps import WARP_SLOTS, Warps
 from diffperf.engine.uncore.crossbars import CROSSBARS, Crossbars
 from diffperf.engine.uncore.dram import DRAM, Dram
 from diffperf.engine.uncore.l2 import L2, L2_SLICES
+from diffperf.support.deferred import Array
 
 
 class State(NamedTuple):

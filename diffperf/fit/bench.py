@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy import sparse
@@ -22,6 +21,7 @@ from diffperf.sim.figures.summary import launch_cycles
 from diffperf.sim.layout import usable_cores
 from diffperf.sim.occupancy import occupancy_of
 from diffperf.sim.simulate import simulate
+from diffperf.support.deferred import jax
 from diffperf.support.errors import InputError, naming
 from diffperf.trace import Trace
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 import optax
-from jax import Array
 from jaxtyping import Float
+
+from diffperf.support.deferred import Array, jnp
 
 HUBER_NOISES = 1.345  # the usual threshold: 95% efficient if the errors are normal
 PRIOR_WIDTH = 0.4  # in the logarithm of a field

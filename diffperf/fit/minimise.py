@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 import optax
-from jax import Array
 from jaxtyping import Float
 
 from diffperf.fit.bench import Cycles, Model
 from diffperf.fit.loss import loss
 from diffperf.fit.parameters import Point
+from diffperf.support.deferred import Array, jax
 
 # The scaler's derivatives cost far more than a step, so each serves for a leg of several.
 _LEGS, _LEG_STEPS = 24, 40

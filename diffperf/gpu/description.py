@@ -7,11 +7,10 @@ from operator import attrgetter, itemgetter
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jax.tree_util import register_dataclass
-
 from diffperf.engine import machine
 from diffperf.engine.fields import Field, continuous
 from diffperf.engine.policies.contract import PARAMETERS
+from diffperf.support.deferred import registered
 from diffperf.support.errors import InputError
 from diffperf.support.user_code import UserFunction
 
@@ -65,7 +64,7 @@ def _group(prefix: str, *more: Any, **options: Any) -> tuple[Any, list[str], _Bu
     group.__module__ = __name__
     builders = [build for _, _, build in members.values()]
     keys = [key for _, own, _ in members.values() for key in own]
-    return register_dataclass(group), keys, lambda x, *rest: group(*[b(x) for b in builders], *rest)
+    return registered(group), keys, lambda x, *rest: group(*[b(x) for b in builders], *rest)
 
 
 _POLICY: Any = "policy", dict, dataclasses.field(default_factory=dict, hash=False)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -31,6 +30,7 @@ from diffperf.sim.figures.summary import launch_cycles
 from diffperf.sim.occupancy import block_barriers
 from diffperf.sim.resident import after_flush
 from diffperf.sim.tables import launches_of
+from diffperf.support import trees
 from diffperf.support.errors import ModelWarning
 from diffperf.trace.kernel import (
     LINE_BYTES,
@@ -137,7 +137,7 @@ def anchor_at(trace: Trace, result: Result, each_launch: bool = False) -> Anchor
         baseline={key: np.float32(value) for key, value in numbers_of(gpu).items()},
         kernels=Profile(*(np.array(field, np.float32) for field in zip(*profiles, strict=True))),
         counted=np.pad(np.array([*Counter(keys).values()], np.float32), (0, size - len(kernels))),
-        simulated=jax.tree.map(
+        simulated=trees.mapped(
             np.float64, {"cycles": result.cycles} | vars(result.stack) | result.idle
         ),
     )

@@ -5,11 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.core import Tracer
 from jaxtyping import Float
 
 from diffperf.gpu import FIELDS, Gpu, flatten
@@ -24,6 +20,7 @@ from diffperf.scaler.numbers import ignored_keys, numbers_of, refuse_policies
 from diffperf.scaler.prediction import Params, Prediction, fitted_constants, predict
 from diffperf.sim.pytrees import Stack
 from diffperf.sim.simulate import GpuLike, TraceLike, as_trace, simulate
+from diffperf.support.deferred import Array, is_traced, jax, jnp
 from diffperf.support.errors import InputError, ModelWarning
 
 if TYPE_CHECKING:
@@ -84,11 +81,11 @@ class AnchoredScaler:
         params = _checked(self.params if params is None else params)
         possible = is_possible(flatten(self.baseline) | changes, self._anchor.kernels, temperature)
         self._warn_of_unmodelled(changes)
-        traced = {key: value for key, value in changes.items() if isinstance(value, Tracer)}
+        traced = {key: value for key, value in changes.items() if is_traced(value)}
         known = self.baseline.replace({key: changes[key] for key in changes.keys() - traced.keys()})
         numbers, rest = numbers_of(known) | traced, (temperature, params)
         inputs = jax.tree.leaves((self._anchor, traced, possible, rest))
-        if any(isinstance(leaf, Tracer) for leaf in inputs):
+        if any(is_traced(leaf) for leaf in inputs):
             return _traced(self._anchor, numbers, possible, *rest)
         batch = evaluate(ONE_PREDICTION, self._anchor, numbers, *rest)
         return jax.device_put(jax.tree.map(lambda leaf: np.float32(leaf[0]), _estimate(batch)))
@@ -114,9 +111,7 @@ class AnchoredScaler:
         values, own = flatten(gpu), user_policies(gpu) | user_policies(self.baseline)
         of_policies = [key for key in values | usual if key not in FIELDS or key in own]
         differs = (
-            x
-            for x in of_policies
-            if isinstance(values.get(x), Tracer) or values.get(x) != usual.get(x)
+            x for x in of_policies if is_traced(values.get(x)) or values.get(x) != usual.get(x)
         )
         refuse_policies(differs, own)
         for key, value in values.items():
@@ -124,9 +119,9 @@ class AnchoredScaler:
                 continue
             if FIELDS[key].kind != "choice":
                 value = _scalar(key, value)
-                if isinstance(value, Tracer) or value != np.float32(usual[key]):
+                if is_traced(value) or value != np.float32(usual[key]):
                     changes[key] = value
-            elif isinstance(value, Tracer):
+            elif is_traced(value):
                 raise InputError(f"{key} is a choice, which cannot be traced")
             elif (value := typed_value(key, value)) != usual[key]:
                 changes[key] = value
@@ -155,7 +150,7 @@ def _estimate(prediction: Prediction) -> Estimate:
 
 
 def _single(value: Any) -> Any:
-    return value.astype(jnp.float32) if isinstance(value, Tracer) else np.asarray(value, np.float32)
+    return value.astype(jnp.float32) if is_traced(value) else np.asarray(value, np.float32)
 
 
 def _scalar(key: str, value: Any) -> Any:
@@ -165,13 +160,13 @@ def _scalar(key: str, value: Any) -> Any:
         raise FieldError(key, value, "must be a number") from None
     if number.ndim:
         raise InputError(f"{key} has the shape {number.shape}. For a batch of designs, use vmap.")
-    return number if isinstance(number, Tracer) else number[()]
+    return number if is_traced(number) else number[()]
 
 
 def _checked(params: Any) -> Params:
     if jax.tree.map(np.shape, params) != jax.tree.map(np.shape, fitted_constants()):
         raise InputError("params must be a dict with the names and shapes of scaler.params")
     params = jax.tree.map(_single, params)
-    if not all(isinstance(x, Tracer) or np.isfinite(x).all() for x in jax.tree.leaves(params)):
+    if not all(is_traced(x) or np.isfinite(x).all() for x in jax.tree.leaves(params)):
         raise InputError("params holds a NaN or an infinity, so their training has diverged")
     return params

@@ -4,17 +4,16 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-from jax import Array
-from jax.sharding import PartitionSpec
 from jaxtyping import Float
 
+from diffperf.compile.devices import SHARED, SPLIT, device_count, sharding
 from diffperf.compile.executables import Cached, Interpreted, prefers_native
-from diffperf.compile.sharding import SHARED, SPLIT, sharding
 from diffperf.scaler import prediction
 from diffperf.scaler.anchor import Anchor
 from diffperf.scaler.prediction import Prediction
+from diffperf.support import trees
+from diffperf.support.deferred import Array, jax
 
 _LEAST_LANES = 16
 
@@ -55,11 +54,11 @@ def evaluate(query: Query, subject: Any, columns: Mapping[str, Any], *arguments:
     keys = tuple(columns)
     varied = {at: column for at, column in enumerate(columns.values()) if np.ndim(column)}
     count = len(next(iter(varied.values()), [0]))
-    devices, lanes = jax.local_device_count() if query.spread else 1, query.lanes
+    devices, lanes = device_count() if query.spread else 1, query.lanes
     if query.spread:
         lanes = devices * max(lanes // len(subject.counted), _LEAST_LANES)
     batches, is_own = _batches(count, lanes), isinstance(subject, OwnSubjects)
-    if (len(batches) > 1 or devices > 1) and not is_own:
+    if (devices > 1 or (len(batches) > 1 and not prefers_native())) and not is_own:
         subject = jax.device_put(subject, sharding(SHARED) if devices > 1 else None)
     subjects = subject.batches if is_own else [subject] * len(batches)
 
@@ -70,7 +69,7 @@ def evaluate(query: Query, subject: Any, columns: Mapping[str, Any], *arguments:
         for at, column in varied.items():
             numbers[at] = column[rows]
         results.append(compiled(own, numbers, arguments))
-    return jax.tree.map(lambda *each: np.concatenate(each, dtype=np.float64)[:count], *results)
+    return trees.mapped(lambda *each: np.concatenate(each, dtype=np.float64)[:count], *results)
 
 
 def predict_many(anchor: Anchor, columns: Mapping[str, Float[np.ndarray, " rows"]]) -> Prediction:
@@ -96,9 +95,8 @@ def _compiled(query: Query, keys: tuple[str, ...], is_own: bool, devices: int) -
     def one(subject: Any, numbers: Float[Array, " keys"], arguments: tuple) -> Any:
         return query.function(subject, dict(zip(keys, numbers, strict=True)), *arguments)
 
-    function = jax.value_and_grad(one, argnums=1) if query.differentiated else one
-
     def batched(subject: Any, numbers: Float[Array, "keys lanes"], arguments: tuple) -> Any:
+        function = jax.value_and_grad(one, argnums=1) if query.differentiated else one
         if query.lanes == 1 and not is_own:  # quicker to compile without vmap
             return jax.tree.map(
                 lambda leaf: leaf[None], function(subject, numbers[:, 0], arguments)
@@ -108,5 +106,5 @@ def _compiled(query: Query, keys: tuple[str, ...], is_own: bool, devices: int) -
     name = repr((query.function.__name__, query[1:], keys, is_own))
     if devices == 1 and prefers_native():
         return Interpreted(name, batched, "scaler")
-    specs = (SHARED, PartitionSpec(None, *SPLIT), SHARED) if devices > 1 else None
+    specs = (SHARED, (None, *SPLIT), SHARED) if devices > 1 else None
     return Cached(name, batched, "scaler", specs=specs)

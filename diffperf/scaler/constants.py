@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from jax import Array
+from diffperf.support.deferred import Array
 
 Constants = Mapping[str, Array]  # as they are set for one kernel
 

@@ -2,9 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Float
 
 from diffperf.scaler import smooth
@@ -14,6 +11,7 @@ from diffperf.scaler.demands import Demands
 from diffperf.scaler.geometry import Geometry
 from diffperf.scaler.hardware import Numbers, by_scheduler
 from diffperf.scaler.locality import Locality
+from diffperf.support.deferred import Array, jax, jnp
 
 _SLOWEST_BLOCK_POWER = 4
 

@@ -4,14 +4,13 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from jax.core import Tracer
-
 from diffperf.engine.uncore.l2_sets import LINES_PER_KIB, MOST_WAYS
 from diffperf.gpu import FIELDS
 from diffperf.gpu.address_map import parse_address_map
 from diffperf.gpu.checks import FieldError
 from diffperf.scaler.anchor import Profile
 from diffperf.scaler.geometry import allocation_of
+from diffperf.support.deferred import is_traced
 
 _ROUNDING = 3e-6  # so that a value at its bound survives exp(log(value)) in single precision
 
@@ -33,7 +32,7 @@ def is_possible(values: Mapping[str, Any], kernels: Profile, temperature: Any) -
     for key, low, high, reason in _ranges(values, kernels):
         value = values[key]
         holds = (value >= low * (1 - _ROUNDING)) & (value <= high * (1 + _ROUNDING))
-        if isinstance(holds, Tracer):
+        if is_traced(holds):
             possible = possible & holds
         elif not holds:
             span = f"at least {low:.7g}" if high == math.inf else f"from {low:.7g} to {high:.7g}"

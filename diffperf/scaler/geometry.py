@@ -2,15 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
-
 from diffperf.gpu import FIELDS
 from diffperf.scaler import smooth
 from diffperf.scaler.anchor import Profile
 from diffperf.scaler.hardware import Numbers
 from diffperf.scaler.numbers import CARVEOUTS
 from diffperf.sim.occupancy import ALLOCATION_KEYS, Allocation
+from diffperf.support.deferred import Array, jnp
 
 _UNLIMITED = 1e4  # warps or blocks
 

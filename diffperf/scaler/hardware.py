@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-
 from diffperf.engine.uncore.dram_refresh import INTERVAL_NS
 from diffperf.engine.uncore.l2_sets import LINES_PER_KIB
 from diffperf.scaler.profiling.intervals import COMPUTE_UNITS
+from diffperf.support.deferred import jnp
 from diffperf.trace.kernel import SECTOR_BYTES, Unit
 
 Numbers = Mapping[str, Any]

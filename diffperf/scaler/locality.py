@@ -2,10 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jaxtyping import Float
 
 from diffperf.scaler import smooth
@@ -20,6 +17,7 @@ from diffperf.scaler.profiling.reuse import (
     RESIDENT_FACTORS,
     SM_FACTORS,
 )
+from diffperf.support.deferred import Array, jax, jnp
 
 _CERTAIN = 0.02  # shares are kept this far from 0 and 1, where a logit would not move
 _LEAST_KEPT = 0.02  # of the baseline's misses

@@ -3,8 +3,6 @@
 from typing import Any, NamedTuple
 
 import flax.linen as nn
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Float
 
 from diffperf.engine.shape import SUBCORES
@@ -26,6 +24,7 @@ from diffperf.scaler.geometry import geometry_of
 from diffperf.scaler.hardware import Numbers
 from diffperf.scaler.locality import locality_of
 from diffperf.scaler.shares import rescaled, shares_of
+from diffperf.support.deferred import Array, jnp
 
 _WIDTH, _DISTANCES, _OVERLAPS = 32, 4, len(Overlap._fields)
 

@@ -5,13 +5,11 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from diffperf.scaler.anchor import PARTS, Anchor, Profile
 from diffperf.scaler.hardware import Numbers
+from diffperf.support.deferred import Array, jax, jnp
 from diffperf.support.errors import InputError
 
 CONSTANTS_FILE = Path(__file__).with_name("constants.json")

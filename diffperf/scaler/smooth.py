@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import jax.numpy as jnp
-from jax import Array
+from diffperf.support.deferred import Array, jnp
 
 _ROUNDING = 1e-4  # so that a quotient that should be whole is not taken for the one below
 

@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 
-from diffperf.compile.sharding import SHARED, sharding
+from diffperf.compile.devices import SHARED, sharding
 from diffperf.engine.chunk import Report
 from diffperf.engine.machine import design_keys, encode
 from diffperf.engine.program import Launch, Program
@@ -21,6 +20,8 @@ from diffperf.sim.occupancy import occupancy_of
 from diffperf.sim.resident import resident_contents
 from diffperf.sim.seats import Seats
 from diffperf.sim.sums import KernelRun, Ledger
+from diffperf.support import trees
+from diffperf.support.deferred import jax
 from diffperf.support.errors import InputError, SimulationError
 from diffperf.trace.kernel import Copy, Kernel, Residency
 
@@ -66,7 +67,7 @@ class Batch:
             ]
         )
         # A copy, since `begin` takes over the buffers that it is given.
-        untouched = jax.tree.map(np.array, self._residue) if task.is_trial else None
+        untouched = trees.mapped(np.array, self._residue) if task.is_trial else None
         residue, ledgers = self._finish(task, launch, self._starting_residue(task))
         self._residue = untouched if task.is_trial else residue
         for runs, ledger, occupancy in zip(self.runs, ledgers, occupancies, strict=True):
@@ -83,7 +84,7 @@ class Batch:
         carried = self._loop.begin(*seated, seats.by_lane(residue), task.program)
         while True:
             carried, reports = self._loop.run_chunk(*seated, carried, task.program)
-            reports, before = jax.tree.map(np.asarray, reports), blocks.sum()
+            reports, before = trees.mapped(np.asarray, reports), blocks.sum()
             self._check_contracts(task.kernel, reports[0])
             self._check_ends(task.kernel, reports[0], carried)
             for lane, design in seats.taken():
@@ -96,7 +97,7 @@ class Batch:
                 residue = seats.stored(residue, residue_of(carried[0].state), stopped)
                 if not refills:
                     # A view would keep the whole state, whose memory the next run can use.
-                    return jax.tree.map(lambda leaf: leaf.copy(), residue), ledgers
+                    return trees.mapped(lambda leaf: leaf.copy(), residue), ledgers
                 new, seated = seats.fill(stopped), seats.by_lane((self._designs, launch))
                 carried = self._loop.restart(
                     *seated, carried, task.program, seats.by_lane(residue), new
@@ -105,7 +106,7 @@ class Batch:
     def _check_ends(self, kernel: Kernel, report: Report, carried: Carried) -> None:
         if not (failed := report.stopped & ~(report.complete & np.isfinite(report.cycles))).any():
             return
-        run = self._lane(jax.tree.map(np.asarray, carried[0]), int(np.argmax(failed)))
+        run = self._lane(trees.mapped(np.asarray, carried[0]), int(np.argmax(failed)))
         if run.over and (wait := endless_wait(kernel, run.state)):
             raise SimulationError(f"kernel {kernel.name}: {wait}.")
         raise SimulationError(
@@ -135,25 +136,25 @@ class Batch:
         ]
         if not any(flushes) and not any(writes):
             return residue
-        residue = jax.tree.map(np.array, residue)
-        cold = jax.tree.map(np.asarray, self._loop.cold_residue()) if any(flushes) else None
+        residue = trees.mapped(np.array, residue)
+        cold = trees.mapped(np.asarray, self._loop.cold_residue()) if any(flushes) else None
         for lane, gpu in enumerate(self._gpus):
             own = self._lane(residue, lane)
             if flushes[lane]:
                 for name in own if gpu.l2.empty_at_launch else ["l2"]:
-                    jax.tree.map(np.copyto, own[name], self._lane(cold, 0)[name])
+                    trees.mapped(np.copyto, own[name], self._lane(cold, 0)[name])
             if writes[lane]:
                 incoming = incoming_lines(copied[lane], task.known_lines, gpu, self._shape.l2_ways)
                 contents = write_to_l2(np, own["l2"], incoming, gpu.l2.slice_kib)
-                jax.tree.map(np.copyto, own["l2"], contents)
+                trees.mapped(np.copyto, own["l2"], contents)
         return residue
 
     def _cold_residue(self) -> Residue:
         cold, rows = self._loop.cold_residue(), np.zeros(len(self._gpus), int)
-        return jax.tree.map(lambda leaf: leaf[rows], cold) if len(rows) > self._lanes else cold
+        return trees.mapped(lambda leaf: leaf[rows], cold) if len(rows) > self._lanes else cold
 
     def _recorded_residue(self, task: Task, l2: Residency) -> Residue:
-        cold = self._lane(jax.tree.map(np.asarray, self._loop.cold_residue()), 0)
+        cold = self._lane(trees.mapped(np.asarray, self._loop.cold_residue()), 0)
         tables = task.known_lines, np.asarray(task.program.placement)
         contents = (resident_contents(l2, gpu, cold["l2"], *tables) for gpu in self._gpus)
         return self._stack([cold | {"l2": each} for each in contents])
@@ -161,7 +162,7 @@ class Batch:
     def _stack(self, values: list[Any]) -> Any:
         """Spare lanes repeat the last design."""
         values = values + values[-1:] * (self._lanes - len(values))
-        return jax.tree.map(lambda *each: np.stack(each), *values) if self._lanes > 1 else values[0]
+        return trees.mapped(lambda *each: np.stack(each), *values) if self._lanes > 1 else values[0]
 
     def _lane(self, values: Any, lane: int) -> Any:
-        return jax.tree.map(lambda leaf: leaf[lane, ...], values) if self._lanes > 1 else values
+        return trees.mapped(lambda leaf: leaf[lane, ...], values) if self._lanes > 1 else values

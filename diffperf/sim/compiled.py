@@ -4,20 +4,18 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jaxtyping import Float
 
+from diffperf.compile.devices import SHARED, SPLIT, device_count, on_cpu
 from diffperf.compile.executables import Cached, Native, wants_xla
-from diffperf.compile.sharding import SHARED, SPLIT
 from diffperf.engine import chunk, loop
 from diffperf.engine.chunk import Report, Run
 from diffperf.engine.machine import bind
 from diffperf.engine.program import Launch, Program
 from diffperf.engine.shape import Shape
 from diffperf.engine.state import Residue
+from diffperf.support.deferred import Array, jax, jnp
 
 # A round that is skipped costs `native` next to nothing, and XLA as much as a return to the host.
 NATIVE_CHUNK_ROUNDS, XLA_CHUNK_ROUNDS = 4096, 128
@@ -89,7 +87,7 @@ def _run_chunk(
 
 
 def prefers_turns() -> bool:
-    return jax.default_backend() != "cpu"
+    return not on_cpu()
 
 
 def loop_for(
@@ -103,13 +101,14 @@ def loop_for(
 
 @functools.cache
 def _loop(shape: Shape, lanes: int, chunk_rounds: int, native: bool, in_turns: bool) -> Loop:
-    devices = jax.local_device_count()
+    devices = device_count()
     sharded = devices > 1 and lanes % devices == 0
     cold: Callable[..., Any] = functools.partial(loop.cold_residue, shape)
     begin: Callable[..., Any] = functools.partial(_begin, shape, in_turns)
     run: Callable[..., Any] = functools.partial(_run_chunk, shape, chunk_rounds)
-    restart = jax.vmap(functools.partial(_restart, begin), in_axes=(0, 0, 0, None, 0, 0))
+    restart: Callable[..., Any] = functools.partial(_restart, begin)
     if lanes > 1:
+        restart = jax.vmap(restart, in_axes=(0, 0, 0, None, 0, 0))
         cold = jax.vmap(cold, axis_size=lanes // devices if sharded else lanes)
         begin, run = (jax.vmap(each, in_axes=(0, 0, 0, None)) for each in (begin, run))
     policies = " or ".join(each.title for each in shape.policies)

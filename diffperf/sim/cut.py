@@ -7,7 +7,6 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int64, UInt8
 
@@ -21,6 +20,7 @@ from diffperf.sim.placement import Interleaving, place
 from diffperf.sim.prefixes import block_rows
 from diffperf.sim.resident import GOLDEN
 from diffperf.sim.sums import KernelRun
+from diffperf.support import trees
 from diffperf.trace.kernel import FIRST_LOCAL_LINE, WARP_SIZE, Kernel, Kind, Requests, Residency
 from diffperf.trace.ragged import is_among, spans, starts_of
 from diffperf.trace.recorded.launch import PAGE_LINES
@@ -295,6 +295,6 @@ def widened(cut: Cut, run: KernelRun, kernel: Kernel, gpu: Gpu, key: str | None)
         slopes=run.slopes and scaled(run.slopes, inner),
         counts={name: counted(name, lanes) for name, lanes in run.counts.items()},
         occupancy=occupancy_of(kernel, gpu),
-        detail=jax.tree.map(lambda leaf: more * leaf, run.detail),
+        detail=trees.mapped(lambda leaf: more * leaf, run.detail),
         stretches=run.stretches and run.stretches.widened(more),
     )

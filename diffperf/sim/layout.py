@@ -7,15 +7,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import jax
 import numpy as np
 
+from diffperf.compile.devices import device_count, on_cpu
 from diffperf.compile.executables import wants_xla
 from diffperf.engine import loop
 from diffperf.engine.machine import bind, design_keys, sizes_of
 from diffperf.engine.program import Launch, Program
 from diffperf.engine.shape import Shape
 from diffperf.gpu import Gpu, flatten
+from diffperf.support.deferred import jax
 
 _DESIGNS_FOR_A_SHAPE = 32
 _BATCHES_AT_ONCE = 16  # that share each kernel's tables, and hold their L2 between kernels
@@ -42,7 +43,7 @@ def is_accelerated(designs: int) -> bool:
     is_worth_it = (
         designs >= min(_DESIGNS_PER_CORE * usable_cores(), _ALWAYS_ACCELERATED) or wants_xla()
     )
-    return jax.default_backend() != "cpu" and is_worth_it
+    return not on_cpu() and is_worth_it
 
 
 def by_size(indices: list[int], gpus: Sequence[Gpu]) -> list[list[int]]:
@@ -57,7 +58,7 @@ def by_size(indices: list[int], gpus: Sequence[Gpu]) -> list[list[int]]:
 
 def host_lanes(designs: int, derived: bool) -> int:
     """One for each CPU device: the work in a step decides, and `vmap` would only add steps."""
-    return _devices(designs, derived) if jax.default_backend() == "cpu" else 1
+    return _devices(designs, derived) if on_cpu() else 1
 
 
 def accelerator_lanes(design_bytes: int, designs: int, derived: bool) -> int:
@@ -71,7 +72,7 @@ def accelerator_lanes(design_bytes: int, designs: int, derived: bool) -> int:
 
 def _devices(designs: int, derived: bool) -> int:
     """`loop_for` shards a multiple of the devices. One design stays whole, as do derivatives."""
-    return jax.local_device_count() if designs > 1 and not derived else 1
+    return device_count() if designs > 1 and not derived else 1
 
 
 def state_bytes(shape: Shape, program: Program) -> int:
@@ -84,7 +85,7 @@ def batches_of(indices: list[int], lanes: int, sharded: bool) -> Iterator[list[l
     """Split designs into batches, a few batches at a time."""
     size = lanes if lanes == 1 or sharded else lanes * _DESIGNS_PER_LANE
     batches = [indices[first : first + size] for first in range(0, len(indices), size)]
-    count = _BATCHES_AT_ONCE if lanes == 1 or jax.default_backend() == "cpu" else 1
+    count = _BATCHES_AT_ONCE if lanes == 1 or on_cpu() else 1
     return (batches[first : first + count] for first in range(0, len(batches), count))
 
 

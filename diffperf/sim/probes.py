@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from diffperf.engine.shape import SUBCORES
@@ -20,6 +19,7 @@ from diffperf.sim.occupancy import needs_of, occupancy_of
 from diffperf.sim.prefixes import prefix, wave_blocks
 from diffperf.sim.resident import after_blocks
 from diffperf.sim.sums import KernelRun
+from diffperf.support import trees
 from diffperf.trace.kernel import Kernel, Part
 
 # For a GPU whose waves are too large for a part. Its seams make single waves differ by a tenth.
@@ -166,7 +166,7 @@ def _summed(
         if x.stands_for and x.source.ops is kernel.ops
     )
     ratio = instructions / main.totals["issued"]
-    detail = jax.tree.map(lambda leaf: leaf * (cycles / main.cycles), main.detail)
+    detail = trees.mapped(lambda leaf: leaf * (cycles / main.cycles), main.detail)
     slopes = main.slopes and {
         name: sum(x.weight * run.slopes[name] for x, run in zip(probes, runs, strict=True))  # type: ignore[index]
         for name in main.slopes

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any
 
-import jax
-
 from diffperf.gpu import Gpu
 from diffperf.gpu.description import user_policies
 from diffperf.sim.batch import Batch, Task
@@ -27,6 +25,7 @@ from diffperf.sim.occupancy import occupancy_of
 from diffperf.sim.placement import Interleaving
 from diffperf.sim.sums import KernelRun
 from diffperf.sim.tables import Tables, launches_of
+from diffperf.support.deferred import jax
 from diffperf.trace.kernel import Kernel, Trace
 
 _KERNELS_AT_ONCE = 4

@@ -11,7 +11,6 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-import jax
 import numpy as np
 
 from diffperf.engine.shape import SUBCORES
@@ -22,6 +21,7 @@ from diffperf.sim.prefixes import prefix_blocks, with_blocks
 from diffperf.sim.probes import combined, probes_of
 from diffperf.sim.run import run_apart, run_designs
 from diffperf.sim.sums import KernelRun, Totals
+from diffperf.support import trees
 from diffperf.support.errors import ModelWarning
 from diffperf.support.names import short_name
 from diffperf.trace.kernel import Kernel, Trace
@@ -159,9 +159,9 @@ def _extended(gpu: Gpu, kernel: Kernel, short: KernelRun, long: KernelRun) -> Ke
         fewer = min(short.counts[name].sum(), lanes.sum())
         return lanes * (_grown(np, needs, gpu, fewer, lanes.sum()) / max(lanes.sum(), 1))
 
-    detail = jax.tree.map(lambda leaf: leaf * factor, long.detail)
+    detail = trees.mapped(lambda leaf: leaf * factor, long.detail)
     if long.detail is not None:  # these count instructions, not cycles
         ratio = needs.grid_blocks / prefix_blocks(np, needs, gpu)[1]
         detail = detail._replace(served=ratio * long.detail.served)
     counts = {name: counted(name, lanes) for name, lanes in long.counts.items()}
-    return replace(long, totals=jax.tree.map(float, totals), counts=counts, detail=detail)
+    return replace(long, totals=trees.mapped(float, totals), counts=counts, detail=detail)

@@ -2,8 +2,6 @@
 
 import os
 
-from jax.core import Tracer
-
 from diffperf.engine.machine import check_policies
 from diffperf.gpu import Gpu, flatten, load_gpu
 from diffperf.gpu.checks import build_gpu
@@ -12,6 +10,7 @@ from diffperf.results.simulation import Result
 from diffperf.sim.doubts import Doubts
 from diffperf.sim.figures.summary import kernel_result
 from diffperf.sim.sampling import run_whole_grids
+from diffperf.support.deferred import is_traced
 from diffperf.support.errors import InputError
 from diffperf.support.progress import progress_bar
 from diffperf.support.resources import example_trace
@@ -51,7 +50,7 @@ def as_gpu(gpu: GpuLike) -> Gpu:
     """Checked, and with plain numbers in place of arrays."""
     if not isinstance(gpu, Gpu):
         return load_gpu(gpu)
-    if traced := [key for key, value in flatten(gpu).items() if isinstance(value, Tracer)]:
+    if traced := [key for key, value in flatten(gpu).items() if is_traced(value)]:
         raise InputError(
             f"{traced[0]} is traced, but this needs a plain number. Under `jit`, `vmap` and `grad`,"
             " use `diffperf.cycles`, `diffperf.stalls` or the function from `diffperf.scaler_for`."

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -13,6 +12,7 @@ from diffperf.engine.chunk import Report
 from diffperf.engine.state import STALLS
 from diffperf.results.occupancy import Occupancy
 from diffperf.sim.figures.stretches import Stretches
+from diffperf.support import trees
 from diffperf.trace.kernel import Kernel
 
 # All that a kernel's cycles and its stack follow from. `cycles` leaves out the launch delay, and
@@ -62,8 +62,8 @@ class Ledger:
         if slopes is not None:
             slopes = slopes._replace(rounds=slopes.rounds._replace(issued=0 * report.rounds.issued))
             self._slopes = totals_of(np, slopes) + (0 if self._slopes is None else self._slopes)
-        sums = jax.tree.map(lambda leaf: leaf.astype(np.float64), report.sums)
-        self._sums = sums if self._sums is None else jax.tree.map(np.add, self._sums, sums)
+        sums = trees.mapped(lambda leaf: leaf.astype(np.float64), report.sums)
+        self._sums = sums if self._sums is None else trees.mapped(np.add, self._sums, sums)
 
     def closed(self, kernel: Kernel, occupancy: Occupancy) -> KernelRun:
         detail = self._sums.detail and first_ops(self._sums.detail, len(kernel.ops.pc))

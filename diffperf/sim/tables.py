@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Int32, Shaped, UInt64
 
+from diffperf.compile.devices import on_cpu
 from diffperf.engine.buffers.tags import SECTORS
 from diffperf.engine.machine import shape_of, sizes_of
 from diffperf.engine.program import (
@@ -78,7 +78,7 @@ class Tables:
         self._first_local_line = np.int32(np.searchsorted(self.lines, _LOCAL_LINE))
         others = _other_locations(kernels, gpus)
         # A program's launches come in many sizes, and each shape would be compiled in turn.
-        room = _ROOM if kernels[0].l2 and jax.default_backend() == "cpu" else 1
+        room = _ROOM if kernels[0].l2 and on_cpu() else 1
         rows = padded(len(self.lines) + len(others), room << 18, 4)
         self._placement = _table(rows, *np.zeros((4, 0)))
         self._placement[len(self.lines) :][: len(others), 2] = others

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import os
 
 from diffperf.support.resources import PACKAGE
 
@@ -25,14 +26,19 @@ def layer_of(package: str) -> int:
     return next(number for number, layer in enumerate(LAYERS) if package in layer)
 
 
-@functools.cache
 def source_digest(package: str) -> str:
     """Of every file that code in `package` can depend on, in whatever subfolder."""
-    digest = hashlib.sha256()
-    for layer in LAYERS[: layer_of(package) + 1]:
-        for path in sorted(path for name in layer for path in (PACKAGE / name).rglob("*.*")):
-            if path.parent.name != "__pycache__" and path.is_file():
-                data = path.read_bytes()
-                digest.update(f"{path.relative_to(PACKAGE).as_posix()} {len(data)}\n".encode())
-                digest.update(data)
-    return digest.hexdigest()
+    layers = LAYERS[: layer_of(package) + 1]
+    return hashlib.sha256(b"".join(_digest(name) for layer in layers for name in layer)).hexdigest()
+
+
+@functools.cache
+def _digest(package: str) -> bytes:
+    digest, root = hashlib.sha256(), str(PACKAGE)
+    for folder, folders, names in os.walk(PACKAGE / package):
+        folders[:] = sorted(set(folders) - {"__pycache__"})
+        for name in sorted(names):
+            with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+                data = file.read()
+            digest.update(f"{folder.removeprefix(root)}/{name} {len(data)}\n".encode() + data)
+    return digest.digest()

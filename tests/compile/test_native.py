@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from diffperf.compile.executables import Native, SlowCodeWarning
-from diffperf.compile.native.function import Function, compile_program
+from diffperf.compile.native.compiling import compile_program
+from diffperf.compile.native.function import Function
 from diffperf.engine.arrays import over, put, take
 
 RANDOM = np.random.default_rng(0)
@@ -16,7 +17,7 @@ EDGES = [0, 1, -1, 2, 31, 32, 33, -32, 2**31 - 1, -(2**31) + 1]
 @pytest.fixture(autouse=True, params=[8, 16])
 def _vector_lanes(request, monkeypatch):
     """Any CPU can run the code that is meant for either."""
-    monkeypatch.setattr("diffperf.compile.native.function.vector_lanes", lambda: request.param)
+    monkeypatch.setattr("diffperf.compile.native.compiling.vector_lanes", lambda: request.param)
 
 
 def numbers(*shape, below=100):
@@ -183,6 +184,6 @@ def test_what_cannot_be_compiled_is_left_to_xla_with_a_warning(tmp_path, monkeyp
 
 def test_so_is_what_the_compiler_fails_on(tmp_path, monkeypatch):
     monkeypatch.setenv("DIFFPERF_CACHE", str(tmp_path))
-    monkeypatch.setattr("diffperf.compile.native.function.module_text", lambda *_: ("no IR", 0))
+    monkeypatch.setattr("diffperf.compile.native.compiling.module_text", lambda *_: ("no IR", 0))
     with pytest.warns(SlowCodeWarning, match="RuntimeError"):
         assert Native("negation", jnp.negative, "compile")(np.ones(1, np.int32)).tolist() == [-1]

@@ -90,7 +90,8 @@ def digest(tmp_path, monkeypatch):
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text("x = 1\n")
     monkeypatch.setattr(sources, "PACKAGE", tmp_path)
-    return lambda: sources.source_digest.__wrapped__("engine")
+    monkeypatch.setattr(sources, "_digest", sources._digest.__wrapped__)
+    return lambda: sources.source_digest("engine")
 
 
 @pytest.mark.parametrize(

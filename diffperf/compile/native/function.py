@@ -1,4 +1,4 @@
-"""Compile a jaxpr for this CPU, and call the result on NumPy arrays."""
+"""Load machine code, and call it on NumPy arrays."""
 
 import ctypes
 import math
@@ -8,16 +8,18 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 import numpy as np
-from jax.extend.core import ClosedJaxpr
 
-from diffperf.compile.host import has_avx512, target_machine
-from diffperf.compile.native.graph import WIDTH
-from diffperf.compile.native.llvm import ENTRY, module_text
-from diffperf.compile.native.lowering import Output, lower
-from diffperf.compile.native.memory import ALIGNMENT_BYTES
-from diffperf.compile.native.stages import schedule
+from diffperf.compile.host import target_machine
 
+ENTRY = "run"
+ALIGNMENT_BYTES = 64
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
+
+
+class Output(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    argument: int  # a donated input, or else a new array after the inputs
 
 
 class MachineCode(NamedTuple):
@@ -25,29 +27,6 @@ class MachineCode(NamedTuple):
     scratch_bytes: int
     donated: list[bool]
     outputs: list[Output]
-
-
-def vector_lanes() -> int:
-    return WIDTH if has_avx512() else WIDTH // 2
-
-
-def compile_program(program: ClosedJaxpr, donated: Sequence[bool]) -> MachineCode:
-    """Inputs that are `donated` may be overwritten, and returned as outputs."""
-    graph, results, outputs = lower(program, donated)
-    text, scratch_bytes = module_text(schedule(graph, results), vector_lanes())
-    target, module = target_machine(), llvm.parse_assembly(text)
-    module.triple, module.data_layout = target.triple, str(target.target_data)
-    module.verify()
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_instruction_combine_pass()
-    passes.run(module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options()))
-    # Operations are in a good order already, and reordering them takes most of LLVM's time.
-    llvm.set_option("diffperf", "-enable-misched=false")
-    try:
-        object_file = target.emit_object(module)
-    finally:
-        llvm.set_option("diffperf", "-enable-misched=true")
-    return MachineCode(object_file, scratch_bytes, list(donated), outputs)
 
 
 def _allocate(size_bytes: int) -> np.ndarray:

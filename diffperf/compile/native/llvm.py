@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
 from diffperf.compile.native.builder import Builder, literal, mangled, vector
+from diffperf.compile.native.function import ENTRY
 from diffperf.compile.native.graph import FLOAT, INT, WIDTH, WRITES, Buffer, Node
 from diffperf.compile.native.memory import WIDEST, Memory
 from diffperf.compile.native.stages import REMADE, Schedule, Stage
-
-ENTRY = "run"
 
 
 def module_text(plan: Schedule, vector_lanes: int) -> tuple[str, int]:

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal
 
 from diffperf.compile.native.control import CONTROL
+from diffperf.compile.native.function import Output
 from diffperf.compile.native.graph import Buffer, Graph, UnsupportedError, kind_of
 from diffperf.compile.native.primitives import PRIMITIVES
 from diffperf.compile.native.rewrites import REWRITES
@@ -22,12 +23,6 @@ _CALLS = {
     "custom_vmap_call": "call",
 }
 _LARGEST_COPIED = 1 << 12  # smaller arguments are moved to scratch space, which is aligned
-
-
-class Output(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    argument: int  # a donated input, or else a new array after the inputs
 
 
 def lower(

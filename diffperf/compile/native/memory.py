@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable
 
 from diffperf.compile.host import has_avx512
 from diffperf.compile.native.builder import Builder, mangled, vector
+from diffperf.compile.native.function import ALIGNMENT_BYTES
 from diffperf.compile.native.graph import BOOL, FLOAT, INT, WIDTH, Buffer
 
-ALIGNMENT_BYTES = 64
 WIDEST = 64  # the most lanes in one turn of a loop
 _MASK = "mask"  # a truth value in all 32 bits, as a narrow CPU's comparisons give it
 _IN_MEMORY = {BOOL: "i8", _MASK: INT}

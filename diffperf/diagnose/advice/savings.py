@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from diffperf.diagnose.advice.edits.recoding import closed_up
@@ -25,6 +24,7 @@ from diffperf.sim.figures.summary import launch_cycles
 from diffperf.sim.occupancy import needs_of
 from diffperf.sim.prefixes import prefix, prefix_blocks
 from diffperf.sim.sampling import run_whole_grids
+from diffperf.support import trees
 from diffperf.support.errors import ModelWarning
 from diffperf.trace.kernel import Copy, Kernel, Trace
 
@@ -103,7 +103,7 @@ def scaled_cycles(launch: Launch, edits: Sequence[Kernel]) -> list[float]:
 
     def profile(kernel: Kernel, result: KernelResult) -> Profile:
         anchor = anchor_at(Trace(kernel.name, (kernel,)), Result.of(kernel.name, gpu, [result]))
-        return jax.tree.map(lambda leaf: leaf[0], anchor.kernels)
+        return trees.mapped(lambda leaf: leaf[0], anchor.kernels)
 
     before, counts = profile(launch.kernel, launch.result), counts_of(launch.kernel, gpu)
     afters = (profile(*_closed_up(x, estimated_result(launch, counts, x))) for x in edits)

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Float, Int
 
 from diffperf.engine.accounts.detail import ByPart, Detail, empty_detail
 from diffperf.engine.component import Stall
 from diffperf.engine.shape import SUBCORES, Shape
+from diffperf.support.deferred import Array, jnp
 
 
 class Books(NamedTuple):

@@ -3,9 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.accounts import detail
@@ -19,6 +16,7 @@ from diffperf.engine.sm.pipeline import Execution
 from diffperf.engine.sm.schedulers import Issue
 from diffperf.engine.sm.warps import Cursor
 from diffperf.engine.state import STALLS, State
+from diffperf.support.deferred import Array, jax, jnp
 
 ByStall = Mapping[Stall, Float[Array, "rows 4 sms"]]
 

@@ -3,9 +3,6 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import NEVER, add, earliest, latest, once, over, take
@@ -14,6 +11,7 @@ from diffperf.engine.sm.pipeline import Blocker, Execution
 from diffperf.engine.sm.pipes import unit_of
 from diffperf.engine.sm.schedulers import Issue
 from diffperf.engine.sm.warps import Blame, Level, Warps
+from diffperf.support.deferred import Array, jax, jnp
 from diffperf.trace.kernel import Unit
 
 # What a stall waits for: a load from each `Level`, the end of a warp, any other result,

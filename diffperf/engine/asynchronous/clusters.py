@@ -3,14 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Int, Shaped
 
 from diffperf.engine.arrays import take
 from diffperf.engine.program import Setup
 from diffperf.engine.shape import ASYNCHRONOUS
+from diffperf.support.deferred import Array, jax, jnp
 
 
 def sm_of_rank(setup: Setup, rank: Any) -> Int[Array, " sms"]:

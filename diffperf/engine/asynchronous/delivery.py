@@ -2,9 +2,6 @@
 
 from functools import partial
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine import horizons
@@ -22,6 +19,7 @@ from diffperf.engine.asynchronous.mbarriers import (
 from diffperf.engine.control import Due, Pace
 from diffperf.engine.program import Setup
 from diffperf.engine.state import State
+from diffperf.support.deferred import Array, jax, jnp
 from diffperf.trace.kernel import Action, Signal
 
 _TURN_STEPS = 2

@@ -3,9 +3,6 @@
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import NEVER, columns, earliest, once, over, put, rows_of, take
@@ -17,6 +14,7 @@ from diffperf.engine.program import OpColumns, OpInfo, Setup
 from diffperf.engine.shape import ASYNCHRONOUS, SUBCORES
 from diffperf.engine.sm.schedulers import Issue
 from diffperf.engine.sm.warps import Level, Warps
+from diffperf.support.deferred import Array, jax, jnp
 from diffperf.trace.kernel import MOST_MBARRIERS, Action, Signal
 
 if TYPE_CHECKING:

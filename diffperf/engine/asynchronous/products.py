@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Float, Int
 
 from diffperf.engine.arrays import choose_row, columns, latest, once, over, rows_of
@@ -13,6 +11,7 @@ from diffperf.engine.program import Setup
 from diffperf.engine.shape import ASYNCHRONOUS, SUBCORES
 from diffperf.engine.sm.pipeline import Execution, Pipelines
 from diffperf.engine.sm.schedulers import Issue
+from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import Kind, Unit
 
 _MOST_QUEUED = 8

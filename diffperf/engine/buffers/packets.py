@@ -5,12 +5,11 @@ A flight is one lookup in L1. Its packets carry only its number, and `Flights` h
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Int
 
 from diffperf.engine.arrays import columns, put, take
 from diffperf.engine.buffers.tags import SECTORS, any_of
+from diffperf.support.deferred import Array, jnp
 
 FLIGHTS = 2048  # that an SM can have under way
 

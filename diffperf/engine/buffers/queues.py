@@ -2,12 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import NEVER, put, take
+from diffperf.support.deferred import Array, jax, jnp
 
 # Rings a power of two apart would all fall into the same sets of the host's cache.
 _PADDING = 16

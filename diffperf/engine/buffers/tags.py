@@ -2,13 +2,11 @@
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import NEVER, columns, once, over, put, rows_of, take
+from diffperf.support.deferred import Array, jax, jnp
 
 SECTORS = 4
 _WAY_BITS = 6

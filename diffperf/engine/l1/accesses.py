@@ -5,14 +5,13 @@ They wait here until their last line is looked up; see `completions` for what fo
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import NEVER, columns, is_any, once, over, put, take
 from diffperf.engine.component import Component
 from diffperf.engine.program import OpInfo, Setup
 from diffperf.engine.sm.pipeline import Execution
+from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import BULK
 
 ENTRIES = 128

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import columns, once, put, take
@@ -12,6 +10,7 @@ from diffperf.engine.buffers.queues import Fifo, empty_fifo
 from diffperf.engine.component import Component
 from diffperf.engine.program import Setup
 from diffperf.engine.shape import SUBCORES
+from diffperf.support.deferred import Array, jnp
 
 _NONE = -1
 _DONE_ENTRIES = 256

@@ -1,7 +1,5 @@
 """The lookup stage. In each step every SM's L1 takes the next line of its oldest access."""
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool
 
 from diffperf.engine import horizons
@@ -14,6 +12,7 @@ from diffperf.engine.l1.prefetch import prefetch
 from diffperf.engine.l1.requests import Request, next_request
 from diffperf.engine.program import Setup
 from diffperf.engine.state import State
+from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import Kind
 
 # For each SM that could issue instead, this many must wait for the stage to take another step.

@@ -6,9 +6,6 @@ bank takes each one that frees, so a burst of lines leaves sector by sector, and
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import NEVER, earliest, latest, once, over, take
@@ -18,6 +15,7 @@ from diffperf.engine.fields import Values, choice, continuous
 from diffperf.engine.l1 import backpressure
 from diffperf.engine.sm.pipeline import Blocker
 from diffperf.engine.uncore import crossbars
+from diffperf.support.deferred import Array, jax, jnp
 
 _QUEUE_SECTORS = 15
 _BANK_SECTORS = 256

@@ -3,9 +3,6 @@
 They take banks, MSHRs, cache lines and bandwidth as a load's do, but no warp waits for them.
 """
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import NEVER, columns, once, take
@@ -16,6 +13,7 @@ from diffperf.engine.l1.requests import Request
 from diffperf.engine.policies.prefetching import Load
 from diffperf.engine.program import PAGE_LINES, OpColumns, Setup
 from diffperf.engine.state import State
+from diffperf.support.deferred import Array, jax, jnp
 
 _Caches = tuple[cache.L1, completions.Completions]
 

@@ -2,9 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import columns, is_any, once, snap, take
@@ -12,6 +9,7 @@ from diffperf.engine.buffers.tags import each_sector
 from diffperf.engine.fields import continuous
 from diffperf.engine.l1.accesses import Access, AccessQueue, oldest
 from diffperf.engine.program import OpInfo, Setup
+from diffperf.support.deferred import Array, jax, jnp
 from diffperf.trace.kernel import BULK, NO_REGISTER, Kind
 
 FIELDS = {

@@ -8,8 +8,6 @@ lines as its set has ways were used after it.
 import math
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import NEVER, once, over
@@ -18,6 +16,7 @@ from diffperf.engine.fields import Values, continuous, counted
 from diffperf.engine.l1.requests import Request
 from diffperf.engine.program import Launch, Setup
 from diffperf.engine.shape import Shape, padded
+from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import LINE_BYTES
 
 _TABLE_WAYS = 16

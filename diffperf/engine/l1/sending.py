@@ -1,7 +1,5 @@
 """The stage in which misses leave L1 for the crossbar."""
 
-import jax.numpy as jnp
-
 from diffperf.engine import horizons
 from diffperf.engine.arrays import NEVER, earliest, latest
 from diffperf.engine.control import Pace
@@ -9,6 +7,7 @@ from diffperf.engine.l1 import backpressure, miss_queue
 from diffperf.engine.l1.cache import next_lookup_cycle
 from diffperf.engine.program import Setup
 from diffperf.engine.state import State
+from diffperf.support.deferred import jnp
 
 # For each SM that could issue instead, this many must wait for the stage to take another step.
 _QUORUM = 0.25

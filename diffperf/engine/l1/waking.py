@@ -1,7 +1,5 @@
 """The completion stage. In each step every SM tells a warp when one of its accesses completes."""
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool
 
 from diffperf.engine.accounts import detail
@@ -14,6 +12,7 @@ from diffperf.engine.program import OpInfo, Setup
 from diffperf.engine.sm import control_bits
 from diffperf.engine.sm.warps import Level, Warps, Write, look_ahead, raise_counters, write_register
 from diffperf.engine.state import State
+from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import Kind
 
 _TURN_STEPS = 6

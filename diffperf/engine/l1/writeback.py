@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import NEVER, latest, once, put, take
@@ -17,6 +15,7 @@ from diffperf.engine.l1.cache import L1
 from diffperf.engine.l1.completions import Completions
 from diffperf.engine.program import Setup
 from diffperf.engine.sm.warps import Level
+from diffperf.support.deferred import Array, jnp
 
 if TYPE_CHECKING:
     from diffperf.engine.state import State

@@ -8,15 +8,13 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jaxtyping import Bool
 
 from diffperf.engine.fields import Values
+from diffperf.support.deferred import Array, jax, jnp
 from diffperf.support.errors import InputError
 from diffperf.support.user_code import UserFunction, blamed_on
 
@@ -45,24 +43,20 @@ class Interface:
     most_choices: int = 1
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Running:
+class Running(NamedTuple):
     """A policy's part of the loop's state."""
 
     state: Any
-    breached: Bool[Array, ""] | None  # None for a policy that is built in
-    key: str = field(metadata={"static": True})
+    breached: dict[str, Bool[Array, ""]]  # by its field's key; empty for a policy that is built in
 
     def after(self, state: Any, breaches: Bool[Array, "..."]) -> "Running":
-        breached = None if self.breached is None else self.breached | breaches.any()
-        return Running(state, breached, self.key)
+        return Running(state, {key: old | breaches.any() for key, old in self.breached.items()})
 
 
 def breaches(state: Any) -> dict[str, Bool[Array, ""]]:
     """Of every user's policy in a state, by its field's key."""
     leaves = jax.tree.leaves(state, is_leaf=lambda each: isinstance(each, Running))
-    return {x.key: x.breached for x in leaves if isinstance(x, Running) and x.breached is not None}
+    return {key: x for own in leaves if isinstance(own, Running) for key, x in own.breached.items()}
 
 
 @dataclass(frozen=True)
@@ -85,7 +79,7 @@ class Bound:
             return jnp.moveaxis(jnp.broadcast_to(leaf, (lanes, *leaf.shape)), 0, axis)
 
         state = jax.tree.map(spread, self.first_state(size))
-        return Running(state, jnp.bool_(False) if self.digest else None, self.key)
+        return Running(state, {self.key: jnp.bool_(False)} if self.digest else {})
 
     def first_state(self, size: int) -> Any:
         with blamed_on(f"the first state of {self.title}"):

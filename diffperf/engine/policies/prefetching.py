@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Int
 
 from diffperf.engine.policies.contract import Interface
+from diffperf.support.deferred import Array, jnp
 
 _MOST_LINES = 8
 

@@ -2,11 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Int
 
 from diffperf.engine.policies.contract import Interface, built_in, first_of
+from diffperf.support.deferred import Array, jnp
 
 
 class Ways(NamedTuple):

@@ -2,12 +2,10 @@
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Int
 
 from diffperf.engine.policies.contract import Interface, built_in, first_of, stateful
+from diffperf.support.deferred import Array, jax, jnp
 
 ORDERS = ("lrr", "gto", "grro")
 

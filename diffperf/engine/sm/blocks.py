@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import NEVER, bit, columns, earliest, is_any, latest, once, over, take
@@ -16,6 +14,7 @@ from diffperf.engine.shape import SUBCORES
 from diffperf.engine.sm import named_barriers
 from diffperf.engine.sm.schedulers import Issue
 from diffperf.engine.sm.warps import AT_BARRIER, Cursor, Warps
+from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import Kind
 
 SM_STEP = 16  # a whole number of vectors

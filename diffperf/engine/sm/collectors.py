@@ -2,9 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import bit, choose_row, earliest, latest, once, over, snap
@@ -13,6 +10,7 @@ from diffperf.engine.program import OpInfo, Setup
 from diffperf.engine.shape import SUBCORES, Shape
 from diffperf.engine.sm.pipes import port_count
 from diffperf.engine.sm.schedulers import Issue
+from diffperf.support.deferred import Array, jax, jnp
 from diffperf.trace.kernel import ZERO_REGISTER, Unit
 
 MOST_BANKS = 8  # per sub-core; more would hardly ever conflict

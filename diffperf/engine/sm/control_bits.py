@@ -4,13 +4,12 @@ The scoreboard stays beside them. On the card for which the code was compiled it
 it keeps a design with longer latencies right.
 """
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Int
 
 from diffperf.engine.arrays import bit
 from diffperf.engine.fields import choice
 from diffperf.isa.control import COUNTERS, Control
+from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import NO_REGISTER
 
 SWITCH = "sm.control_bits"

@@ -3,8 +3,6 @@
 from types import ModuleType
 from typing import Any
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Float, Int
 
 from diffperf.engine.arrays import bit, is_any, latest, snap, take
@@ -17,6 +15,7 @@ from diffperf.engine.sm.pipes import Route
 from diffperf.isa.control import Control
 from diffperf.isa.pipes import Pipe
 from diffperf.isa.products import GROUP_WARPS
+from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import (
     FIRST_COPY_GROUP,
     NO_REGISTER,

@@ -1,7 +1,5 @@
 """The dispatcher's stages: hand out blocks, and find where the next can go."""
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool
 
 from diffperf.engine import horizons
@@ -13,6 +11,7 @@ from diffperf.engine.l1.cache import next_lookup_cycle
 from diffperf.engine.program import Setup
 from diffperf.engine.sm import blocks, schedulers
 from diffperf.engine.state import State
+from diffperf.support.deferred import Array, jnp
 
 _SKEW_CYCLES = 40  # SMs take blocks in the order of their times, give or take this much
 

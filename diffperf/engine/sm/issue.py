@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Int
 
 from diffperf.engine import horizons
@@ -29,6 +27,7 @@ from diffperf.engine.sm.warps import (
 )
 from diffperf.engine.state import COMPONENTS, State
 from diffperf.isa.control import NO_COUNTER
+from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import BULK, Kind, Unit
 
 ISSUE_STEPS = 4  # in a round

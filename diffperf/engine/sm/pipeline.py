@@ -7,10 +7,7 @@ from enum import IntEnum
 from functools import partial
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import NEVER, choose_row, earliest, latest, once, over, snap
@@ -30,6 +27,7 @@ from diffperf.engine.sm.collectors import (
 )
 from diffperf.engine.sm.overtaking import Waiting
 from diffperf.engine.sm.schedulers import Issue
+from diffperf.support.deferred import Array, jax, jnp
 from diffperf.trace.kernel import Kind, Unit
 
 _EARLIEST_ARRIVAL_CYCLES = 3  # from an issue to the unit

@@ -2,9 +2,6 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int, Shaped
 
 from diffperf.engine.arrays import NEVER, earliest, latest, once, over
@@ -15,6 +12,7 @@ from diffperf.engine.policies.scheduling import IN_ORDER, ORDERS, SCHEDULER, Slo
 from diffperf.engine.program import Setup
 from diffperf.engine.shape import SUBCORES
 from diffperf.engine.sm.pipes import unit_of
+from diffperf.support.deferred import Array, jax, jnp
 
 if TYPE_CHECKING:
     from diffperf.engine.state import State
@@ -114,7 +112,7 @@ def _ask_policy(
     row, following = _policy(setup)(setup.machine, slots, before.state, axis=-1)
     kept = jax.tree.map(lambda new, old: jnp.where(happens, new, old), following, before.state)
     is_ready = over(jnp.logical_or, slots.ready & (rows[:, 0] == row))
-    if before.breached is not None:  # the run goes on, so that other designs of its batch end
+    if before.breached:  # the run goes on, so that other designs of its batch end
         row = jnp.where(is_ready, row, slots.ready.argmax(axis=0))
     return row, before.after(kept, happens & ~is_ready)
 

@@ -7,8 +7,6 @@ can run ahead of the requests that they have sent, without meeting an event out 
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float
 
 from diffperf.engine import horizons
@@ -20,6 +18,7 @@ from diffperf.engine.program import Setup
 from diffperf.engine.state import State
 from diffperf.engine.uncore import crossbars, dram, l2
 from diffperf.engine.uncore.l2 import Ports
+from diffperf.support.deferred import Array, jnp
 
 # The uncore runs once its lead on the slowest SM is down to this share of L2's latency.
 _LEAST_LEAD = 0.375

@@ -6,8 +6,6 @@ takes the inputs that wait for it in rotation.
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import NEVER, earliest, latest, once, period, take
@@ -16,6 +14,7 @@ from diffperf.engine.buffers.queues import Fifo, empty_fifo
 from diffperf.engine.component import Component
 from diffperf.engine.fields import Values, continuous
 from diffperf.engine.program import Setup
+from diffperf.support.deferred import Array, jnp
 
 if TYPE_CHECKING:
     from diffperf.engine.state import State
@@ -25,7 +24,7 @@ RETURN_CYCLES = 7  # queue hops of a round trip, beyond the latencies that a des
 # One step grants packets this far apart in time. More would save steps, and reorder more packets.
 _WINDOW_CYCLES = 2
 _PORT_BITS = 10
-_NOBODY = jnp.iinfo(jnp.int32).max
+_NOBODY = 2**31 - 1
 
 
 FIELDS = {

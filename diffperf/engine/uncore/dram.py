@@ -5,8 +5,6 @@ Each bank works on one transfer, and then takes its next from the queue.
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import NEVER, earliest, latest, once, put, take
@@ -18,6 +16,7 @@ from diffperf.engine.shape import Shape
 from diffperf.engine.uncore import dram_queue, dram_refresh, dram_timing
 from diffperf.engine.uncore.dram_queue import Queue, Transfer, own
 from diffperf.engine.uncore.dram_timing import DramTiming
+from diffperf.support.deferred import Array, jnp
 
 BANK_BITS = 8  # the low bits of a location
 MOST_FILLS = 2048  # that a slice can await

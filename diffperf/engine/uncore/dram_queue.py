@@ -6,15 +6,14 @@ before the next, and a transfer's place is known when it arrives: behind the las
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import once, put, take
 from diffperf.engine.shape import Shape
+from diffperf.support.deferred import Array, jnp
 
 _END = -1
-_UNUSED = jnp.iinfo(jnp.int32).min
+_UNUSED = -(2**31)
 
 
 class Transfer(NamedTuple):

@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Float, Int
 
 from diffperf.engine.arrays import latest, snap, whole
 from diffperf.engine.fields import Values, continuous
 from diffperf.engine.program import Setup
+from diffperf.support.deferred import Array, jnp
 
 SWITCH = "dram.refresh_ns"
 INTERVAL_NS = 3900  # HBM's tREFI

@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Float
 
 from diffperf.engine.arrays import latest, period, snap
 from diffperf.engine.fields import Values, choice, continuous, counted
+from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import SECTOR_BYTES
 
 _FILL_CYCLES = 3  # queue hops between an L2 miss and its fill

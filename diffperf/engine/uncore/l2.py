@@ -3,9 +3,6 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import NEVER, earliest, latest, once, period, rows_of, take, whole
@@ -19,6 +16,7 @@ from diffperf.engine.uncore import crossbars, l2_sets
 from diffperf.engine.uncore.dram import MOST_FILLS
 from diffperf.engine.uncore.dram_queue import Transfer
 from diffperf.engine.uncore.l2_sets import Contents
+from diffperf.support.deferred import Array, jax, jnp
 
 QUEUE_SECTORS = 64  # between a slice and each of its neighbours
 _MISS_QUEUE_SECTORS = 32

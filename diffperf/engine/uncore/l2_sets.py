@@ -3,9 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jaxtyping import Bool, Int
 
 from diffperf.engine.arrays import columns, once, put, rows_of, take
@@ -16,6 +13,7 @@ from diffperf.engine.policies.contract import Running
 from diffperf.engine.policies.replacement import LRU, REPLACEMENT, Ways
 from diffperf.engine.program import Setup
 from diffperf.engine.shape import Shape, padded
+from diffperf.support.deferred import Array, jax, jnp
 from diffperf.trace.kernel import LINE_BYTES
 
 LINES_PER_KIB = 1024 // LINE_BYTES

@@ -4,11 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
-from jax import Array
 from jaxtyping import Float
 
 from diffperf.explore.search.goal import Goal
@@ -17,6 +14,7 @@ from diffperf.gpu import Gpu
 from diffperf.gpu.energy import Events
 from diffperf.scaler import Anchor
 from diffperf.scaler.compiled import TIME_GRADIENTS, evaluate
+from diffperf.support.deferred import Array, jax, jnp
 
 # Steps are in the logarithms of the fields. Both fall geometrically over a descent.
 _STEP_SIZES = (0.25, 0.03)

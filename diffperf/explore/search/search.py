@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from diffperf.explore.options import checked_energy, single_area
@@ -22,6 +21,7 @@ from diffperf.gpu.energy import EnergyModel, Events, energy_joules
 from diffperf.results.gpu_label import GpuLabel
 from diffperf.scaler import Anchor, anchor_at
 from diffperf.sim.simulate import GpuLike, TraceLike, as_gpu, simulate
+from diffperf.support.deferred import jax
 from diffperf.support.errors import InputError
 from diffperf.support.options import check_whole, is_positive
 from diffperf.support.progress import progress_bar

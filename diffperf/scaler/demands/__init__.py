@@ -2,9 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
-
 from diffperf.engine.shape import SUBCORES
 from diffperf.scaler import smooth
 from diffperf.scaler.anchor import Profile
@@ -21,6 +18,7 @@ from diffperf.scaler.hardware import (
     unit_intervals,
 )
 from diffperf.scaler.locality import Locality
+from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import Unit
 
 _LEAST_POWER = 12

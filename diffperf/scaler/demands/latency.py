@@ -2,10 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-
 from diffperf.scaler.anchor import Profile
 from diffperf.scaler.constants import Constants
 from diffperf.scaler.hardware import (
@@ -15,6 +11,7 @@ from diffperf.scaler.hardware import (
 )
 from diffperf.scaler.locality import Locality
 from diffperf.scaler.profiling import intervals
+from diffperf.support.deferred import Array, jax, jnp
 
 _LINE_SECTORS = 4
 _NEARLY = 0.97  # keeps a share from 1, where its hazard has no end

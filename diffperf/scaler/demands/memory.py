@@ -1,9 +1,5 @@
 """The cycles for which a kernel keeps each part of the memory system busy."""
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-
 from diffperf.engine.uncore.l2_sets import LINES_PER_KIB
 from diffperf.scaler import smooth
 from diffperf.scaler.anchor import Profile
@@ -20,6 +16,7 @@ from diffperf.scaler.hardware import (
 from diffperf.scaler.locality import Locality
 from diffperf.scaler.profiling import intervals
 from diffperf.sim.link import LINK_SHARE
+from diffperf.support.deferred import Array, jax, jnp
 from diffperf.trace.kernel import WARP_SIZE
 
 

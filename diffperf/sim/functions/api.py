@@ -4,11 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.core import Tracer
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Float
 
@@ -24,6 +20,7 @@ from diffperf.sim.pytrees import Stack
 from diffperf.sim.sampling import warn_of_doubts
 from diffperf.sim.simulate import GpuLike, TraceLike, as_gpu, as_trace
 from diffperf.sim.tables import Tables
+from diffperf.support.deferred import Array, is_traced, jax, jnp
 from diffperf.support.errors import InputError
 from diffperf.support.options import check_whole
 
@@ -104,7 +101,7 @@ def _simulated(trace: TraceLike, gpu: GpuLike, largest: Largest, output: int) ->
 
 
 def _sums(job: Job, keys: Sequence[str], values: Sequence[Array]) -> on_host.Sums:
-    if not any(isinstance(each, Tracer) for each in values):
+    if not any(is_traced(each) for each in values):
         return on_host.sums_of(job, [as_gpu(job.gpu(values))], keys)[0]
     with jax.enable_x64(False):
         if prefers_native() and on_host.compiles_natively(job, derived=bool(keys)):

@@ -4,10 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jaxtyping import Bool, Float
 
 from diffperf.engine import chunk, loop
@@ -35,6 +32,7 @@ from diffperf.sim.occupancy import launch_of
 from diffperf.sim.prefixes import ENOUGH_WAVES, prefix_blocks, wave_blocks, with_blocks
 from diffperf.sim.sums import TOTALS, totals_of
 from diffperf.sim.tables import Tables, launches_of
+from diffperf.support.deferred import Array, jax, jnp
 
 
 def sums_of(job: Job, keys: Sequence[str], values: Sequence[Any]) -> Sums:

@@ -5,15 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
-from jax.core import Tracer
 
 from diffperf.engine.machine import check_policies
 from diffperf.gpu import FIELDS, Gpu, flatten
 from diffperf.gpu.checks import typed_value
 from diffperf.gpu.description import find_field, is_parameter, unflatten
 from diffperf.sim.occupancy import Needs, needs_of, occupancy_of
+from diffperf.support.deferred import is_traced, jax
 from diffperf.support.errors import InputError, ModelWarning
 from diffperf.trace import Trace
 
@@ -46,7 +45,7 @@ def job_of(trace: Trace, gpu: Gpu, largest: Mapping[str, float]) -> tuple[Job, l
     values, traced = flatten(gpu), {}
     for key, value in values.items():
         field = find_field(key)
-        if isinstance(value, Tracer):
+        if is_traced(value):
             _check_traceable(key, value)
             traced[key], value = value, largest.get(key, field.traced_up_to or field.high)
         values[key] = typed_value(key, value)
@@ -57,7 +56,7 @@ def job_of(trace: Trace, gpu: Gpu, largest: Mapping[str, float]) -> tuple[Job, l
     return job, list(traced.values())
 
 
-def _check_traceable(key: str, value: Tracer) -> None:
+def _check_traceable(key: str, value: "jax.core.Tracer") -> None:
     field = find_field(key)
     if field.kind == "choice":
         raise InputError(f"{key} is a choice, so it cannot be traced. Use `diffperf.sweep` for it.")

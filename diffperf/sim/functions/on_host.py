@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -24,6 +23,7 @@ from diffperf.sim.sampling import run_prefixes
 from diffperf.sim.simulate import as_gpu
 from diffperf.sim.sums import TOTALS
 from diffperf.sim.tables import Tables
+from diffperf.support.deferred import jax
 from diffperf.support.errors import InputError, ModelWarning, SimulationError
 
 # The totals of the short and the long prefix of each kernel, then their derivatives by each key.

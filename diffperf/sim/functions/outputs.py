@@ -4,11 +4,7 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.core import Tracer
 from jaxtyping import Float
 
 from diffperf.compile.executables import Cached
@@ -20,6 +16,7 @@ from diffperf.sim.occupancy import Needs
 from diffperf.sim.pytrees import Stack
 from diffperf.sim.sampling import extrapolated
 from diffperf.sim.sums import TOTALS
+from diffperf.support.deferred import Array, is_traced, jax, jnp
 
 Outputs = tuple[Any, Stack]
 _NUMERIC = [key for key, field in FIELDS.items() if field.kind != "choice"]
@@ -41,7 +38,7 @@ def with_slopes(
     """Also returns the derivatives by each of `keys`. `sums` has the loop's, by those `in_loop`."""
     values = flatten(gpu)
     numbers = [values[key] for key in _NUMERIC]
-    xp = jnp if any(isinstance(each, Tracer) for each in numbers) else np
+    xp = jnp if any(is_traced(each) for each in numbers) else np
     by_field, by_slope = (
         np.array([[key == each for each in known] for key in keys], np.float32).reshape(
             len(keys), len(known)
