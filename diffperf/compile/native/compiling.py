@@ -8,9 +8,10 @@ from jax.extend.core import ClosedJaxpr
 from diffperf.compile.host import has_avx512, target_machine
 from diffperf.compile.native.function import MachineCode
 from diffperf.compile.native.graph import WIDTH
+from diffperf.compile.native.handing import schedule
 from diffperf.compile.native.llvm import module_text
 from diffperf.compile.native.lowering import lower
-from diffperf.compile.native.stages import schedule
+from diffperf.compile.native.stages import stages_of
 
 
 def vector_lanes() -> int:
@@ -20,7 +21,7 @@ def vector_lanes() -> int:
 def compile_program(program: ClosedJaxpr, donated: Sequence[bool]) -> MachineCode:
     """Inputs that are `donated` may be overwritten, and returned as outputs."""
     graph, results, outputs = lower(program, donated)
-    text, scratch_bytes = module_text(schedule(graph, results), vector_lanes())
+    text, scratch_bytes = module_text(schedule(stages_of(graph, results)), vector_lanes())
     target, module = target_machine(), llvm.parse_assembly(text)
     module.triple, module.data_layout = target.triple, str(target.target_data)
     module.verify()

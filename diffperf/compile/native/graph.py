@@ -49,7 +49,8 @@ class Node:
     store    likewise
     gather   at an index in each lane, which is clipped to the buffer
     column   of the row with each lane's index; `detail` is (columns, column, buffer's version)
-    scatter  (index, mask, *values) to a row of that many columns; `detail` is a `Scatter`
+    scatter  (index, mask, *values) to a row of that many columns, if the buffer has that row;
+             `detail` is a `Scatter`
     tile     a shorter row, repeated
     reduce   all lanes to a scalar; `detail` names the LLVM reduction
     """

@@ -6,8 +6,10 @@ from collections.abc import Hashable, Iterator
 from diffperf.compile.native.builder import Builder, literal, mangled, vector
 from diffperf.compile.native.function import ENTRY
 from diffperf.compile.native.graph import FLOAT, INT, WIDTH, WRITES, Buffer, Node
+from diffperf.compile.native.handing import Schedule
 from diffperf.compile.native.memory import WIDEST, Memory
-from diffperf.compile.native.stages import REMADE, Schedule, Stage
+from diffperf.compile.native.scatters import Scatters
+from diffperf.compile.native.stages import REMADE, Stage
 
 
 def module_text(plan: Schedule, vector_lanes: int) -> tuple[str, int]:
@@ -15,8 +17,9 @@ def module_text(plan: Schedule, vector_lanes: int) -> tuple[str, int]:
     code = Builder()
     memory = Memory(code, narrow=vector_lanes < WIDTH)
     writer = _Writer(plan, code, memory, vector_lanes)
-    for stage in plan.stages:
+    for number, stage in enumerate(plan.stages):
         writer.stage(stage)
+        memory.release_temporaries(number)
     lines = [
         *code.declarations,
         f"define void @{ENTRY}(ptr noalias %arguments, ptr noalias align 64 %scratch) #0 {{",
@@ -35,6 +38,7 @@ class _Writer:
         self._scalars: dict[Node, str] = {}
         self._kept: dict[Node, Buffer] = {}  # rows that later stages read
         self._blocks: list[str] = []
+        self._scatters = Scatters(code, memory)
         # Of the stage that is being written.
         self._names: dict[Node, str] = {}
         self._columns: dict[Hashable, list[str]] = {}
@@ -56,8 +60,9 @@ class _Writer:
         for node in self._in_order(stage):
             self._names[node] = self._operation(node)
             if node in self._plan.shared and stage.lanes > 1:
-                self._kept[node] = self._memory.temporary(node.kind, stage.lanes)
+                self._kept[node] = self._memory.temporary(node, self._plan.shared[node])
                 self._memory.store(self._kept[node], 0, first, self._names[node], width)
+        self._scatters.finish()
         for read in stage.prefetches.values():
             assert read.buffer
             rows = self._kept[read.args[0]]
@@ -130,6 +135,10 @@ class _Writer:
         if node.buffer is None:
             kinds = [arg.kind for arg in node.args]
             return self._code.arithmetic(node.op, node.kind, kinds, args, width)
+        if node.op == "scatter":
+            self._scatters.add(node, width, *args)
+            return ""
+        self._scatters.finish(node.buffer)
         if node.op == "load":
             return memory.load(node.buffer, node.detail, self._first_lane, width)
         if node.op == "gather":
@@ -140,10 +149,7 @@ class _Writer:
             if key not in self._columns:
                 self._columns[key] = memory.columns(node.buffer, columns, args[0], width)
             return self._columns[key][column]
-        if node.op == "store":
-            memory.store(node.buffer, node.detail, self._first_lane, args[0], width)
-        else:
-            memory.scatter(node.buffer, node.detail.combine, width, *args)
+        memory.store(node.buffer, node.detail, self._first_lane, args[0], width)
         return ""
 
     def _reduce(self, node: Node) -> str:

@@ -5,12 +5,13 @@ and its gathers, masked stores and shuffles across 128 bits are slow.
 """
 
 import functools
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
 
 from diffperf.compile.host import has_avx512
 from diffperf.compile.native.builder import Builder, mangled, vector
 from diffperf.compile.native.function import ALIGNMENT_BYTES
-from diffperf.compile.native.graph import BOOL, FLOAT, INT, WIDTH, Buffer
+from diffperf.compile.native.graph import BOOL, FLOAT, INT, WIDTH, Buffer, Node
 
 WIDEST = 64  # the most lanes in one turn of a loop
 _MASK = "mask"  # a truth value in all 32 bits, as a narrow CPU's comparisons give it
@@ -24,14 +25,23 @@ class Memory:
         self.scratch_bytes = 0
         self._code, self._narrow = code, narrow
         self._pointers: dict[Buffer, str] = {}
-        self._spilled = Buffer(INT, WIDEST * (WIDTH + 1))  # a scatter's indices and values
+        self._spilled = Buffer(INT, WIDEST)  # indices
+        self._spare: dict[Hashable, list[Buffer]] = defaultdict(list)
+        self._kept_until: dict[int, list[Buffer]] = defaultdict(list)
 
-    def temporary(self, kind: str, lanes: int) -> Buffer:
-        """For a row that one stage hands to another."""
-        return Buffer(_MASK if kind == BOOL and self._narrow else kind, lanes)
+    def temporary(self, node: Node, last_stage: int) -> Buffer:
+        """For a row that a stage hands on: the last to come free, which is still cached."""
+        form = _MASK if node.kind == BOOL and self._narrow else node.kind, node.lanes
+        buffer = self._spare[form].pop() if self._spare[form] else Buffer(*form)
+        self._kept_until[last_stage].append(buffer)
+        return buffer
+
+    def release_temporaries(self, stage: int) -> None:
+        for buffer in self._kept_until.pop(stage, ()):
+            self._spare[buffer.kind, buffer.size].append(buffer)
 
     def load(self, buffer: Buffer, offset: int, first_lane: str, width: int) -> str:
-        at, kind = self._address(buffer, offset, first_lane), _stored(buffer)
+        at, kind = self._address(buffer, offset, first_lane), stored_kind(buffer)
         value = self._code.emit(f"load {vector(kind, width)}, ptr {at}, align 1")
         return self._decoded(buffer, value, width)
 
@@ -49,11 +59,11 @@ class Memory:
             self._code.call("llvm.prefetch.p0", "void", wanted, (INT, "0"), (INT, "3"), (INT, "1"))
 
     def gather(self, buffer: Buffer, index: str, width: int) -> str:
-        code, kind = self._code, _stored(buffer)
+        code, kind = self._code, stored_kind(buffer)
         for op, limit in ("llvm.smax", 0), ("llvm.smin", buffer.size - 1):
             edge = code.splat(INT, str(limit), width)
             index = code.arithmetic(op, INT, [INT, INT], [index, edge], width)
-        whole, table = vector(kind, width), self._pointer(buffer)
+        whole, table = vector(kind, width), self.pointer(buffer)
         if width == 1:
             value = code.emit(f"load {kind}, ptr {code.element(kind, table, index)}, align 1")
         elif width == WIDTH and _is_permuted(buffer):
@@ -102,41 +112,6 @@ class Memory:
             found += self._transposed(kind, parts, together, segment)
         return found
 
-    def scatter(
-        self, buffer: Buffer, combine: str | None, width: int, index: str, mask: str, *values: str
-    ) -> None:
-        """A loop over the lanes of the mask, which are often few, and may collide."""
-        code, kind, spilled = self._code, _stored(buffer), self._pointer(self._spilled)
-        label, bits = f"scatter{len(code.body)}", f"i{width}"
-        typed = [
-            f"{vector(INT, width)} {index}",
-            *(self._encoded(buffer, v, width) for v in values),
-        ]
-        places = [code.element(INT, spilled, width * i) for i in range(len(typed))]
-        for each, place in zip(typed, places, strict=True):
-            code.body.append(f"store {each}, ptr {place}, align 1")
-        lanes = code.emit(f"bitcast {vector(BOOL, width)} {mask} to {bits}")
-        if width < WIDEST:
-            lanes = code.emit(f"zext {bits} {lanes} to i64")
-        code.enter(f"{label}.before")
-        code.enter(label)
-        left = code.emit(f"phi i64 [{lanes}, %{label}.before], [%{label}.next, %{label}.on]")
-        more = code.emit(f"icmp ne i64 {left}, 0")
-        code.body += [f"br i1 {more}, label %{label}.on, label %{label}.end", f"{label}.on:"]
-        lane = code.call("llvm.cttz.i64", "i64", ("i64", left), (BOOL, "1"))
-        lane = code.emit(f"trunc i64 {lane} to i32")
-        row = code.emit(f"load i32, ptr {code.element(INT, places[0], lane)}, align 1")
-        at = code.element(f"[{len(values)} x {kind}]", self._pointer(buffer), row)
-        for column, place in enumerate(places[1:]):
-            new = code.emit(f"load {kind}, ptr {code.element(kind, place, lane)}, align 1")
-            target = code.element(kind, at, column)
-            if combine:
-                old = code.emit(f"load {kind}, ptr {target}, align 1")
-                new = code.arithmetic(combine, kind, [kind, kind], [old, new], 1)
-            code.body.append(f"store {kind} {new}, ptr {target}, align 1")
-        code.body.append(f"%{label}.next = and i64 {left}, {code.emit(f'sub i64 {left}, 1')}")
-        code.body += [f"br label %{label}", f"{label}.end:"]
-
     def _transposed(self, kind: str, rows: list[str], columns: int, segment: int) -> list[str]:
         width, parts, length = len(rows), rows, columns
         while length < width:
@@ -157,7 +132,7 @@ class Memory:
 
     def _starts(self, table: Buffer, columns: int, index: str, width: int) -> Callable[[int], str]:
         """Where each lane's row starts. Reading the indices back beats extracting them."""
-        code, spilled = self._code, self._pointer(self._spilled)
+        code, spilled = self._code, self.pointer(self._spilled)
         code.body.append(f"store volatile {vector(INT, width)} {index}, ptr {spilled}, align 1")
         return functools.cache(
             lambda lane: self._row(table, columns, code.element(INT, spilled, lane))
@@ -165,9 +140,9 @@ class Memory:
 
     def _row(self, table: Buffer, columns: int, index_at: str) -> str:
         row = self._code.emit(f"load volatile i32, ptr {index_at}, align 1")
-        return self._code.element(f"[{columns} x {_stored(table)}]", self._pointer(table), row)
+        return self._code.element(f"[{columns} x {stored_kind(table)}]", self.pointer(table), row)
 
-    def _pointer(self, buffer: Buffer) -> str:
+    def pointer(self, buffer: Buffer) -> str:
         if buffer not in self._pointers:
             code, name = self._code, f"%b{len(self._pointers)}"
             if buffer.constant is not None:
@@ -187,26 +162,26 @@ class Memory:
         return self._pointers[buffer]
 
     def _address(self, buffer: Buffer, offset: int, first_lane: str) -> str:
-        code, kind = self._code, _stored(buffer)
-        lane = code.emit(f"getelementptr {kind}, ptr {self._pointer(buffer)}, i64 {first_lane}")
+        code, kind = self._code, stored_kind(buffer)
+        lane = code.emit(f"getelementptr {kind}, ptr {self.pointer(buffer)}, i64 {first_lane}")
         return code.emit(f"getelementptr {kind}, ptr {lane}, i64 {offset}")
 
     def _decoded(self, buffer: Buffer, value: str, width: int) -> str:
         if buffer.kind not in _IN_MEMORY:
             return value
         test = "slt" if buffer.kind == _MASK else "ne"
-        whole = vector(_stored(buffer), width)
+        whole = vector(stored_kind(buffer), width)
         return self._code.emit(f"icmp {test} {whole} {value}, zeroinitializer")
 
     def _encoded(self, buffer: Buffer, value: str, width: int) -> str:
         """With its type."""
         if buffer.kind in _IN_MEMORY:
             cast = "sext" if buffer.kind == _MASK else "zext"
-            value = self._code.arithmetic(cast, _stored(buffer), [BOOL], [value], width)
-        return f"{vector(_stored(buffer), width)} {value}"
+            value = self._code.arithmetic(cast, stored_kind(buffer), [BOOL], [value], width)
+        return f"{vector(stored_kind(buffer), width)} {value}"
 
 
-def _stored(buffer: Buffer) -> str:
+def stored_kind(buffer: Buffer) -> str:
     return _IN_MEMORY.get(buffer.kind, buffer.kind)
 
 

@@ -265,10 +265,10 @@ def _scatter(
         raise UnsupportedError("a scatter of anything but whole rows")
     if params["mode"].name == "CLIP":
         raise UnsupportedError("a scatter in the mode CLIP")
-    # A row past either end stays just outside, so that its offset cannot wrap around.
-    rows = each(graph, lambda row: clip(graph, row, -1, table.shape[0]), rows) if window else rows
     alike = window and lane_axes(rows, values) == lane_axes(rows)
     columns = _columns(table, rows) if alike else 1
+    if math.prod(window) != columns:  # a row past either end must not wrap around
+        rows = each(graph, lambda row: clip(graph, row, -1, table.shape[0]), rows)
     pieces = _pieces(graph, rows, table.shape, columns)
     axes = lane_axes(pieces, values)
     indices, parts = np.broadcast_arrays(*(rows_of(graph, x, axes) for x in (pieces, values)))
@@ -280,9 +280,16 @@ def _scatter(
     buffer = writable(graph, table)
     scatter = Scatter(name and instruction(name, buffer.kind))
     for piece, row in zip(indices.ravel()[::columns], parts.reshape(-1, columns), strict=True):
-        inside = below(graph, piece, buffer.size // columns)
-        graph.write("scatter", buffer, lanes, piece, inside, *row, detail=scatter)
+        index, mask = _masked(graph, piece, buffer.size // columns)
+        graph.write("scatter", buffer, lanes, index, mask, *row, detail=scatter)
     return Stored.whole(buffer, table.shape)
+
+
+def _masked(graph: Graph, index: Node, rows: int) -> tuple[Node, Node]:
+    """An index that is out of range on purpose, as the lanes that are meant and their index."""
+    if index.op == "select" and index.args[2].op == "const" and index.args[2].detail >= rows:
+        return index.args[1], index.args[0]
+    return index, below(graph, index, rows)
 
 
 def _same(_graph: Graph, *values: Value, **_: Any) -> list[Value]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from diffperf.compile.native.graph import MARKERS, WRITES, Buffer, Graph, Node
 
@@ -20,58 +20,42 @@ class Stage:
     prefetches: dict[Hashable, Node] = field(default_factory=dict)  # reads of later stages
 
 
-@dataclass
-class Schedule:
-    stages: list[Stage]
-    shared: set[Node]  # needed by a later stage
-    after: dict[Node, list[Node]]  # accesses of the same stage that must come first
-
-
-def schedule(graph: Graph, results: Iterable[Buffer]) -> Schedule:
-    live = _live(graph, results)
-    plan = Schedule([Stage(1)], set(), {})
-    stages, placed, floor = plan.stages, dict[Node, int](), 0
+def stages_of(graph: Graph, results: Iterable[Buffer]) -> list[Stage]:
+    """Each has its operations in the order of the program."""
+    live, stages, placed, floor = _live(graph, results), [Stage(1)], dict[Node, int](), 0
     accesses: dict[Buffer | None, list[Node]] = defaultdict(list)
-    reloaded: dict[tuple[Node, int], Node] = {}
     for node in graph.nodes:
         if node not in live or node.op in REMADE:
             continue
-        inputs = [arg for arg in node.args if arg.op not in REMADE]
-        rivals = [each for each in accesses[node.buffer] if {each.op, node.op} & {*WRITES}]
         if node.op in MARKERS:
             stages += [Stage(0), Stage(1)]
             number, floor = len(stages) - 2, len(stages) - 1
             accesses.clear()
         else:
+            rivals = (each for each in accesses[node.buffer] if are_rivals(each, node))
             first = max(
                 floor,
-                *(placed[arg] for arg in inputs),
-                *(placed[each] + (_pattern(each) != _pattern(node)) for each in rivals),
+                *(placed[arg] for arg in node.args if arg.op not in REMADE),
+                *(placed[each] + (pattern(each) != pattern(node)) for each in rivals),
                 0,
             )
             if _is_distant(node) and (indexed := placed[node.args[0]]) >= floor:
                 stages[indexed].prefetches[node.args[0], node.buffer] = node
                 first = max(first, indexed + 1)
             number = _stage_from(stages, first, node)
-            for old in inputs:
-                if floor <= placed[old] < number and _can_reload(old, node, accesses[old.buffer]):
-                    if (new := reloaded.get((old, number))) is None:
-                        new = reloaded[old, number] = replace(old)
-                        placed[new] = number
-                        stages[number].nodes.append(new)
-                        accesses[old.buffer].append(new)
-                    node.args = tuple(new if arg is old else arg for arg in node.args)
-            inputs = [arg for arg in node.args if arg.op not in REMADE]
-            rivals = [each for each in accesses[node.buffer] if {each.op, node.op} & {*WRITES}]
         placed[node] = number
         stages[number].nodes.append(node)
-        plan.shared.update(arg for arg in inputs if placed[arg] != number)
         if node.buffer:
             accesses[node.buffer].append(node)
-            plan.after[node] = [
-                each for each in rivals if placed[each] == number and _overlap(each, node)
-            ]
-    return plan
+    return stages
+
+
+def are_rivals(first: Node, second: Node) -> bool:
+    """Whether two accesses of a buffer must keep their order."""
+    if first.op not in WRITES and second.op not in WRITES:
+        return False
+    is_indexed = {first.op, second.op} - {"load", "store"}
+    return bool(is_indexed) or -first.lanes < first.detail - second.detail < second.lanes
 
 
 def _live(graph: Graph, results: Iterable[Buffer]) -> set[Node]:
@@ -98,13 +82,6 @@ def _is_distant(node: Node) -> bool:
     return node.buffer.size >= _LARGE_TABLE and node.args[0].op not in REMADE
 
 
-def _can_reload(load: Node, user: Node, accesses: list[Node]) -> bool:
-    """Whether a row can be read again where it lies, rather than kept in a copy."""
-    if load.op != "load" or not load.lanes == user.lanes > 1:
-        return False
-    return not any(each.op in WRITES for each in accesses[accesses.index(load) :])
-
-
 def _stage_from(stages: list[Stage], first: int, node: Node) -> int:
     """Scalars go early, so as not to split a loop. So that no row is kept long, one is computed
     late and stored early."""
@@ -116,7 +93,7 @@ def _stage_from(stages: list[Stage], first: int, node: Node) -> int:
     return fitting[0] if lanes == 1 or node.op == "store" else fitting[-1]
 
 
-def _pattern(node: Node) -> Hashable:
+def pattern(node: Node) -> Hashable:
     """Accesses of one pattern can share a loop: no lane touches what another does."""
     assert node.buffer
     if node.op in ("load", "store"):
@@ -124,9 +101,6 @@ def _pattern(node: Node) -> Hashable:
     index = node.args[0]
     if node.op == "column" or len(node.args) > 3:  # the index counts rows
         return node
-    if node.op == "scatter" and index.op == "select" and index.args[2].op == "const":
-        dropped = not 0 <= index.args[2].detail < node.buffer.size
-        index = index.args[1] if dropped else index
     if _modulo(index, node.lanes) == (1, 0):
         return node.lanes, 0
     return node.detail or node
@@ -148,8 +122,3 @@ def _modulo(index: Node, lanes: int) -> tuple[int, int] | None:
     if first[0] and second[0]:
         return None
     return (first[0] * second[1] + second[0] * first[1]) % lanes, first[1] * second[1] % lanes
-
-
-def _overlap(first: Node, second: Node) -> bool:
-    indexed = {first.op, second.op} - {"load", "store"}
-    return bool(indexed) or first.detail == second.detail
