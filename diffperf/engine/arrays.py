@@ -83,13 +83,27 @@ def choose_row(table: Array, row: Int[Array, "*lanes"]) -> Array:
 
 def put(table: Array, rows: Int[Array, "..."], values: Any, where: Bool[Array, "..."]) -> Array:
     """Write `values` to `rows` in the lanes of `where`, which must name distinct rows."""
-    rows, values = once((jnp.where(where, rows, table.shape[0]), values))
-    return table.at[rows].set(values, mode="drop", unique_indices=True, wrap_negative_indices=False)
+    lanes = _lanes_of(table, rows, where)
+    return lanes.set(once(values), mode="drop", unique_indices=True, wrap_negative_indices=False)
 
 
-def add(table: Array, rows: Int[Array, "..."], values: Any) -> Array:
+def add(table: Array, rows: Int[Array, "..."], values: Any, where: Bool[Array, "..."]) -> Array:
     """Add whole numbers to `rows`. Fractions would make the sum depend on the order of lanes."""
-    return table.at[rows].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
+    return _lanes_of(table, rows, where).add(values, mode="drop", wrap_negative_indices=False)
+
+
+def lower(table: Array, rows: Int[Array, "..."], values: Any, where: Bool[Array, "..."]) -> Array:
+    """Each of `rows` becomes the least of itself and its lanes' values."""
+    return _lanes_of(table, rows, where).min(values, mode="drop", wrap_negative_indices=False)
+
+
+def _lanes_of(table: Array, rows: Int[Array, "..."], where: Bool[Array, "..."]) -> Any:
+    return table.at[once(jnp.where(where, rows, table.shape[0]))]
+
+
+def unwritten(shape: int | tuple[int, ...]) -> Int[Array, "..."]:
+    """A table of which no element counts until it is written, so that no kernel has to clear it."""
+    return jax.lax.empty(shape if isinstance(shape, tuple) else (shape,), jnp.int32)
 
 
 def columns(rows: Array) -> tuple[Array, ...]:

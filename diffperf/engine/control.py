@@ -51,6 +51,10 @@ class Pace:
         """For a step that changes only small arrays."""
         return step(state) if wanted is None else only_if(wanted, step, state)
 
+    def unless_idle(self, wanted: Array, stage: Callable[[T], T], state: T) -> T:
+        """For a stage that would find nothing to do, but takes time to see that."""
+        return only_if(wanted, stage, state)
+
     def repeat(self, step: Callable[[T, Any], T], state: T, times: int) -> T:
         """The step must change nothing if its second argument is false."""
         return _repeated(lambda each: step(each, True), state, times)
@@ -143,6 +147,9 @@ class Turn(Pace):
         return jax.tree.map(
             lambda new, old: old if new is old else jnp.where(here, new, old), step(state), state
         )
+
+    def unless_idle(self, wanted: Array, stage: Callable[[T], T], state: T) -> T:
+        return stage(state)
 
     def repeat(self, step: Callable[[T, Any], T], state: T, times: int) -> T:
         here = self.passes()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import jax
@@ -51,8 +52,17 @@ def lower(
         assert buffer.argument is not None
         buffers.append(buffer)
         outputs.append(Output(aval.shape, aval.dtype, buffer.argument))
-    assign(graph, buffers, results)
+    written = [not _is_unwritten(value) for value in results]
+    assign(graph, list(compress(buffers, written)), list(compress(results, written)))
     return graph, buffers, outputs
+
+
+def _is_unwritten(value: Value) -> bool:
+    """As from `lax.empty`."""
+    if not isinstance(value, Stored):
+        return False
+    buffer = value.cell.buffer
+    return buffer.argument is None and buffer.constant is None and not buffer.writes
 
 
 def _argument(aval: Any, number: int) -> Buffer:

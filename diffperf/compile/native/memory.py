@@ -157,7 +157,8 @@ class Memory:
                 at = f"getelementptr inbounds i8, ptr %scratch, i64 {self.scratch_bytes}"
                 code.prologue.append(f"{name} = {at}")
                 size_bytes = buffer.size * {BOOL: 1, "double": 8}.get(buffer.kind, 4)
-                self.scratch_bytes += -(-size_bytes // ALIGNMENT_BYTES) * ALIGNMENT_BYTES
+                # An odd number of lines, or tables of one size would share the cache's sets.
+                self.scratch_bytes += (-(-size_bytes // ALIGNMENT_BYTES) | 1) * ALIGNMENT_BYTES
             self._pointers[buffer] = name
         return self._pointers[buffer]
 

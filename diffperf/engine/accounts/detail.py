@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from jaxtyping import Bool, Float, Int
 
-from diffperf.engine.arrays import NEVER, add, earliest, latest, once, over, take
+from diffperf.engine.arrays import NEVER, add, choose_row, earliest, latest, once, over
 from diffperf.engine.shape import SUBCORES, Shape
 from diffperf.engine.sm.pipeline import Blocker, Execution
 from diffperf.engine.sm.pipes import unit_of
@@ -132,19 +132,20 @@ def charge_issued_ops(
     previous_op: Int[Array, "4 sms"],
 ) -> tuple[Detail, ByPart]:
     """Charge what an issuing slot has waited to its op, and to the ops that it waited for."""
-    waits = {part: take(slots.reshape(-1), issue.slot) for part, slots in pending.items()}
-    cycles = once({part: jnp.round(jnp.where(issue.happens, x, 0)) for part, x in waits.items()})
-    load, compute = (take(each.reshape(-1), issue.slot) for each in (blame.load, blame.compute))
+    cycles = once({part: jnp.round(choose_row(x, issue.row)) for part, x in pending.items()})
+    load, compute = (choose_row(each, issue.row) for each in (blame.load, blame.compute))
     load = jnp.maximum(load, 0)
-    rows = [
-        load // len(Level) * WAITS + load % len(Level),
-        compute // len(Level) * WAITS + RESULT,
-        previous_op * WAITS + SYNC,
-    ]
-    awaited = jnp.stack([cycles["mem_data"], cycles["com_data"], cycles["sync"]])
+    rows = {
+        "mem_data": load // len(Level) * WAITS + load % len(Level),
+        "com_data": compute // len(Level) * WAITS + RESULT,
+        "sync": previous_op * WAITS + SYNC,
+    }
+    awaited = detail.awaited
+    for part, row in rows.items():
+        awaited = add(awaited, row, cycles[part], issue.happens & (cycles[part] > 0))
     return detail._replace(
-        waiting={part: add(detail.waiting[part], op, each) for part, each in cycles.items()},
-        awaited=add(detail.awaited, jnp.stack(once(rows)), awaited),
+        waiting={x: add(detail.waiting[x], op, each, issue.happens) for x, each in cycles.items()},
+        awaited=awaited,
     ), {part: issue.store(slots, 0.0) for part, slots in pending.items()}
 
 
@@ -152,7 +153,7 @@ def count_served(
     detail: Detail, author: Int[Array, " sms"], complete: Bool[Array, " sms"]
 ) -> Detail:
     """`author` is as in `Blame`."""
-    return detail._replace(served=add(detail.served, *once((author, complete * 1))))
+    return detail._replace(served=add(detail.served, author, 1, complete))
 
 
 def charge_retired_ops(
@@ -162,8 +163,8 @@ def charge_retired_ops(
     cycles = jnp.round(jnp.where(retired, pending["mem_data"], 0)).reshape(-1)
     op = warps.cursors.of(jnp.arange(warps.unit.size, dtype=jnp.int32)).op
     awaited = jnp.where(blame.last_access.reshape(-1) < 0, op, blame.last_access.reshape(-1))
-    waiting = detail.waiting | {"mem_data": add(detail.waiting["mem_data"], op, cycles)}
+    waiting = detail.waiting | {"mem_data": add(detail.waiting["mem_data"], op, cycles, cycles > 0)}
     return detail._replace(
         waiting=waiting,
-        awaited=add(detail.awaited, awaited * WAITS + DRAIN, cycles),
+        awaited=add(detail.awaited, awaited * WAITS + DRAIN, cycles, cycles > 0),
     ), {part: jnp.where(retired, 0, slots) for part, slots in pending.items()}

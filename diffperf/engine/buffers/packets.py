@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from jaxtyping import Bool, Int
 
-from diffperf.engine.arrays import columns, put, take
+from diffperf.engine.arrays import columns, put, take, unwritten
 from diffperf.engine.buffers.tags import SECTORS, any_of
 from diffperf.support.deferred import Array, jnp
 
@@ -67,7 +67,7 @@ Flights = Int[Array, "sms*flights 4"]
 
 
 def no_flights(sms: int) -> Flights:
-    return jnp.zeros((sms * FLIGHTS, 4), jnp.int32)
+    return unwritten((sms * FLIGHTS, 4))
 
 
 def file_flight(flights: Flights, row: Array, flight: Flight, where: Array) -> Flights:
@@ -104,5 +104,4 @@ class Waiters(NamedTuple):
 
 
 def no_waiters(entries: int, sms: int) -> Waiters:
-    last = jnp.zeros((entries, SECTORS), jnp.int32)
-    return Waiters(last, jnp.zeros(sms * FLIGHTS * SECTORS, jnp.int32))
+    return Waiters(unwritten((entries, SECTORS)), unwritten(sms * FLIGHTS * SECTORS))

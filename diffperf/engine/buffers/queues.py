@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from jaxtyping import Bool, Float, Int
 
-from diffperf.engine.arrays import NEVER, put, take
+from diffperf.engine.arrays import NEVER, put, take, unwritten
 from diffperf.support.deferred import Array, jax, jnp
 
 # Rings a power of two apart would all fall into the same sets of the host's cache.
@@ -87,4 +87,4 @@ def empty_pool(size: int, lanes: int | tuple[int, ...]) -> Pool:
 def empty_fifo(size: int, lanes: int | tuple[int, ...], item: Any = 0) -> Fifo:
     """`item` is any tree with the structure of the items."""
     places = empty_pool(size, lanes)
-    return Fifo(jax.tree.map(lambda _: jnp.zeros(len(places.cycles), jnp.int32), item), places)
+    return Fifo(jax.tree.map(lambda _: unwritten(len(places.cycles)), item), places)

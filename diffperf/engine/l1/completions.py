@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from jaxtyping import Bool, Float, Int
 
-from diffperf.engine.arrays import columns, once, put, take
+from diffperf.engine.arrays import columns, once, put, take, unwritten
 from diffperf.engine.buffers.packets import FLIGHTS
 from diffperf.engine.buffers.queues import Fifo, empty_fifo
 from diffperf.engine.component import Component
@@ -57,7 +57,7 @@ def _none(setup: Setup, _: None) -> Completions:
         cycles=jnp.zeros(rows, jnp.float32),
         done=empty_fifo(_DONE_ENTRIES, shape.sms),
         last_copy=jnp.full(shape.rows * SUBCORES * shape.sms, _NONE, jnp.int32),
-        next_copy=jnp.zeros(rows, jnp.int32),
+        next_copy=unwritten(rows),
     )
 
 

@@ -33,7 +33,10 @@ def dispatch_blocks(setup: Setup, state: State, pace: Pace) -> State:
         waits = asking & (blocks.next_start(setup, state.blocks) <= reached)
         return Due(jnp.where(asking & waits.any(), vacancy, NEVER))
 
-    return pace.while_due(plan, lambda state, _, due: _dispatch(setup, state, due), state, 1)
+    def stage(state: State) -> State:
+        return pace.while_due(plan, lambda state, _, due: _dispatch(setup, state, due), state, 1)
+
+    return pace.unless_idle((state.blocks.vacancy < NEVER).any(), stage, state)
 
 
 def _dispatch(setup: Setup, state: State, asking: Bool[Array, " sms"]) -> State:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxtyping import Bool, Float, Int
 
-from diffperf.engine.arrays import NEVER, earliest, latest, once, period, take
+from diffperf.engine.arrays import NEVER, earliest, latest, lower, once, period, take
 from diffperf.engine.buffers import packets
 from diffperf.engine.buffers.queues import Fifo, empty_fifo
 from diffperf.engine.component import Component
@@ -109,8 +109,8 @@ def cross(timing: Timing, link: Link, offered: Offers, due: Bool[Array, " inputs
     asking = due & (wait_cycles <= _WINDOW_CYCLES)
     slot = (earliest(wait_cycles, _WINDOW_CYCLES) / timing.packet_cycles).astype(jnp.int32)
     passed = port < take(crossbar.turn, output)
-    rank = once(jnp.where(asking, (2 * slot + passed) << _PORT_BITS | port, _NOBODY))
-    best = jnp.full(len(crossbar.free), _NOBODY).at[output].min(rank, mode="promise_in_bounds")
+    rank = once((2 * slot + passed) << _PORT_BITS | port)
+    best = lower(jnp.full(len(crossbar.free), _NOBODY), output, rank, asking)
 
     busy = once(best != _NOBODY)
     winner = jnp.where(busy, best & ((1 << _PORT_BITS) - 1), 0)
