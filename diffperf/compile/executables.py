@@ -11,6 +11,7 @@ import threading
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,7 +36,8 @@ _CPU_OPTIONS = {
     "xla_disable_hlo_passes": "cse_barrier_expander",  # keeps the barriers of `engine.arrays.once`
 }
 _compiling = threading.Lock()
-_Compiled = tuple[Callable[..., Any], Callable[[], Any]]
+_Executable = Callable[[list[Any], tuple], Any]  # of the arguments, as leaves and as they are
+_Compiled = tuple[_Executable, Callable[[], Any]]
 
 
 class SlowCodeWarning(ModelWarning):
@@ -71,17 +73,17 @@ class Cached:
         """
         self._name, self._function, self._package = name, function, package
         self._donated, self._specs = donated, specs
-        self._executables: dict[tuple, Callable[..., Any]] = {}
+        self._executables: dict[tuple, _Executable] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         leaves = trees.leaves(arguments)
         if not is_imported():
-            return self._executable(leaves, arguments)(*arguments)
+            return self._executable(leaves, arguments)(leaves, arguments)
         with jax.enable_x64(False):  # whatever the caller's other JAX code has chosen
             tracer = jax.core.Tracer
             if any(isinstance(leaf, tracer) for leaf in leaves):
                 return self._traceable(*arguments)
-            return self._executable(leaves, arguments)(*arguments)
+            return self._executable(leaves, arguments)(leaves, arguments)
 
     @functools.cached_property
     def _traceable(self) -> Any:
@@ -95,15 +97,16 @@ class Cached:
         """Everything besides shapes and the source that the code depends on."""
         return _xla(), jax.local_device_count() if self._specs else 1
 
-    def _executable(self, leaves: list[Any], arguments: tuple) -> Callable[..., Any]:
-        shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-        if shapes not in self._executables:
-            with _compiling:
-                if shapes not in self._executables:
-                    self._executables[shapes] = self._load_or_compile(shapes, arguments)
+    def _executable(self, leaves: list[Any], arguments: tuple) -> _Executable:
+        shapes = tuple(map(attrgetter("shape", "dtype"), leaves))
+        if known := self._executables.get(shapes):
+            return known
+        with _compiling:
+            if shapes not in self._executables:
+                self._executables[shapes] = self._load_or_compile(shapes, arguments)
         return self._executables[shapes]
 
-    def _load_or_compile(self, shapes: tuple, arguments: tuple) -> Callable[..., Any]:
+    def _load_or_compile(self, shapes: tuple, arguments: tuple) -> _Executable:
         entry = entry_for((self._name, shapes, source_digest(self._package), self._environment()))
         if stored := read_entry(entry):
             with suppress(Exception):  # whatever is wrong with it, compiling again puts it right
@@ -124,14 +127,15 @@ class Cached:
             options["out_shardings"] = sharding(SPLIT)
         jitted = jax.jit(self._spread, donate_argnums=self._donated, **options)
         executable = jitted.lower(*arguments).compile()
-        return executable, lambda: serialize(executable)
+        return lambda _, given: executable(*given), lambda: serialize(executable)
 
-    def _load(self, code: Any) -> Callable[..., Any]:
+    def _load(self, code: Any) -> _Executable:
         from jax.experimental.serialize_executable import deserialize_and_load
 
         payload, inputs, outputs = code
         devices = jax.local_devices()[: None if self._specs else 1]
-        return deserialize_and_load(payload, inputs, outputs, execution_devices=devices)
+        executable = deserialize_and_load(payload, inputs, outputs, execution_devices=devices)
+        return lambda _, given: executable(*given)
 
 
 class _WithoutXla(Cached):
@@ -161,15 +165,13 @@ class _WithoutXla(Cached):
         executable, xla_code = super()._compile(arguments)
         return executable, lambda: (reason, {_xla(): xla_code()})
 
-    def _load(self, code: Any) -> Callable[..., Any]:
+    def _load(self, code: Any) -> _Executable:
         if isinstance(code[0], str):
             executable = super()._load(code[1][_xla()])
             self._warn(code[0])
             return executable
         function, places = self._callable(code[0]), code[1]
-        return lambda *arguments: trees.mapped(
-            function(trees.leaves(arguments)).__getitem__, places
-        )
+        return lambda leaves, _: trees.filled(places, function(leaves))
 
     def _warn(self, reason: str) -> None:
         self.fell_back = True

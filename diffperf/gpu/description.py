@@ -102,8 +102,9 @@ def unflatten(values: Mapping[str, Any], origin: Origin | None = None) -> "Gpu":
 
 def named(gpu: "Gpu", name: str, title: str) -> "Gpu":
     """The same design, as the origin of those that are made from it."""
-    values = flatten(gpu)
-    return unflatten(values, Origin(name, title, values))
+    own = object.__new__(Gpu)  # building its groups again would slow a folder of designs
+    vars(own).update(vars(gpu), origin=Origin(name, title, flatten(gpu)))
+    return own
 
 
 def with_policies(changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -33,7 +33,8 @@ class Task:
     copies: list[Copy]  # since the last kernel
     known_lines: np.ndarray  # see `Tables.lines`
     advanced: Callable[[float], None]
-    is_trial: bool = False  # the next kernel starts as if this one had not run
+    is_trial: bool  # the next kernel starts as if this one had not run
+    is_last: bool
 
 
 class Batch:
@@ -69,7 +70,10 @@ class Batch:
         # A copy, since `begin` takes over the buffers that it is given.
         untouched = trees.mapped(np.array, self._residue) if task.is_trial else None
         residue, ledgers = self._finish(task, launch, self._starting_residue(task))
-        self._residue = untouched if task.is_trial else residue
+        if task.is_trial or task.is_last:
+            self._residue = untouched
+        else:  # a view would keep the whole state, whose memory the next run can use
+            self._residue = trees.mapped(lambda leaf: leaf.copy(), residue)
         for runs, ledger, occupancy in zip(self.runs, ledgers, occupancies, strict=True):
             runs.append(ledger.closed(task.kernel, occupancy))
 
@@ -96,8 +100,7 @@ class Batch:
             if (refills := seats.are_wanted(stopped)) or stopped.all():
                 residue = seats.stored(residue, residue_of(carried[0].state), stopped)
                 if not refills:
-                    # A view would keep the whole state, whose memory the next run can use.
-                    return trees.mapped(lambda leaf: leaf.copy(), residue), ledgers
+                    return residue, ledgers
                 new, seated = seats.fill(stopped), seats.by_lane((self._designs, launch))
                 carried = self._loop.restart(
                     *seated, carried, task.program, seats.by_lane(residue), new

@@ -124,13 +124,14 @@ def run_apart(
 def _tasks(
     trace: Trace, tables: Tables, trials: int, advanced: Callable[[float], None], accelerated: bool
 ) -> Iterator[Task]:
-    first_trial = len(trace.kernels) - trials
+    launches = len(trace.kernels)
     for number, (copies, kernel) in enumerate(launches_of(trace)):
         program = tables.program(kernel)
         if accelerated:  # a CPU reads the tables where they are
             with jax.ensure_compile_time_eval():
                 program = jax.device_put(program)
-        yield Task(kernel, program, copies, tables.lines, advanced, number >= first_trial)
+        place = number >= launches - trials, number == launches - 1
+        yield Task(kernel, program, copies, tables.lines, advanced, *place)
 
 
 def _run_tasks(tasks: Iterator[Task], batches: list[Batch]) -> None:

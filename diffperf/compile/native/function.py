@@ -35,6 +35,13 @@ def _allocate(size_bytes: int) -> np.ndarray:
     return block[-block.ctypes.data % ALIGNMENT_BYTES :]
 
 
+def _address(array: np.ndarray) -> int:
+    """A call has hundreds of arrays, and NumPy's own way is thrice as slow."""
+    if array.flags.writeable and array.size:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    return array.ctypes.data
+
+
 class Function:
     """Loaded machine code. Several threads can run it at once."""
 
@@ -59,11 +66,11 @@ class Function:
         arrays = [x.copy() if donated and not x.flags.writeable else x for x, donated in given]
         block = _allocate(self._fresh_bytes)
         start = block.ctypes.data
-        addresses = [x.ctypes.data for x in arrays] + [start + offset for offset in self._offsets]
+        addresses = [*map(_address, arrays), *map(start.__add__, self._offsets)]
         if not hasattr(self._local, "scratch"):
             self._local.scratch = _allocate(self._code.scratch_bytes)
         pointers = np.array(addresses, np.uintp)
         self._run(pointers.ctypes.data, self._local.scratch.ctypes.data)
         parts = zip(self._fresh, self._offsets, strict=True)
         arrays += [np.ndarray(each.shape, each.dtype, block, offset) for each, offset in parts]
-        return [arrays[output.argument].reshape(output.shape) for output in self._code.outputs]
+        return [arrays[argument].reshape(shape) for shape, _, argument in self._code.outputs]

@@ -8,7 +8,7 @@ from diffperf.compile.native.graph import MARKERS, WRITES, Buffer, Graph, Node
 
 # These are cheaper to make again than to keep.
 REMADE = ("const", "lane")
-_LARGE_TABLE = 1 << 15
+_LARGE_TABLE = 1 << 12
 
 
 @dataclass
@@ -76,7 +76,7 @@ def _live(graph: Graph, results: Iterable[Buffer]) -> set[Node]:
 
 
 def _is_distant(node: Node) -> bool:
-    """Whether a read is likely to miss the CPU's caches, and is worth a stage's wait."""
+    """Whether a read is likely to miss the CPU's first cache, and is worth a stage's wait."""
     if node.op != "column" or node.buffer is None:
         return False
     return node.buffer.size >= _LARGE_TABLE and node.args[0].op not in REMADE

@@ -99,8 +99,9 @@ class Waiters(NamedTuple):
             put(self.following, before >> _SECTOR_SHIFT, packet, merging),
         )
 
-    def after(self, packet: Packet) -> Packet:
-        return take(self.following, packet >> _SECTOR_SHIFT)
+    def after(self, packet: Packet, where: Bool[Array, " lanes"]) -> Packet:
+        """Most lists have one packet, and the other lanes are spared a distant read."""
+        return take(self.following, jnp.where(where, packet >> _SECTOR_SHIFT, 0))
 
 
 def no_waiters(entries: int, sms: int) -> Waiters:

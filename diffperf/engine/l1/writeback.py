@@ -107,7 +107,7 @@ def _step(setup: Setup, receiver: _Receiver, cycle: Array, due: Bool[Array, " sm
         replies.drop(fresh),
         Port(
             written=jnp.where(due & flight.reads, latest(written, port.written), port.written),
-            waiter=jnp.where(due, cache.waiters.after(packet), port.waiter),
+            waiter=jnp.where(due, cache.waiters.after(packet, left > 0), port.waiter),
             waiters_left=left,
             far=far,
         ),

@@ -312,7 +312,7 @@ def _answer_waiter(l2: L2, access: _Access, answers: Array, cycle: Array) -> L2:
     left = jnp.where(answers & (l2.waiters_left == 0), waiting, l2.waiters_left) - answers
     resumes = answers & (l2.blocked != Blocked.NOT)
     return l2._replace(
-        waiter=jnp.where(answers, l2.waiters.after(access.packet), l2.waiter),
+        waiter=jnp.where(answers, l2.waiters.after(access.packet, left > 0), l2.waiter),
         waiters_left=left,
         filled=jnp.where(answers, cycle, l2.filled),
         mshrs=l2.mshrs - (answers & (left == 0)),
