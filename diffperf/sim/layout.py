@@ -1,9 +1,7 @@
 """How the designs of a run are laid out over cores, devices and lanes. No result depends on it."""
 
-import math
 import os
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,13 +10,11 @@ import numpy as np
 from diffperf.compile.devices import device_count, on_cpu
 from diffperf.compile.executables import wants_xla
 from diffperf.engine import loop
-from diffperf.engine.machine import bind, design_keys, sizes_of
+from diffperf.engine.machine import bind, design_keys
 from diffperf.engine.program import Launch, Program
 from diffperf.engine.shape import Shape
-from diffperf.gpu import Gpu, flatten
 from diffperf.support.deferred import jax
 
-_DESIGNS_FOR_A_SHAPE = 32
 _BATCHES_AT_ONCE = 16  # that share each kernel's tables, and hold their L2 between kernels
 # A lane of an accelerator is tens of times slower than a core, so fewer stay on the host.
 _DESIGNS_PER_CORE, _ALWAYS_ACCELERATED = 64, 1024
@@ -44,16 +40,6 @@ def is_accelerated(designs: int) -> bool:
         designs >= min(_DESIGNS_PER_CORE * usable_cores(), _ALWAYS_ACCELERATED) or wants_xla()
     )
     return not on_cpu() and is_worth_it
-
-
-def by_size(indices: list[int], gpus: Sequence[Gpu]) -> list[list[int]]:
-    """On a CPU padding costs time, so many designs of one size are worth a shape of their own."""
-    sizes = defaultdict(list)
-    for index in indices:
-        sizes[sizes_of(flatten(gpus[index]))["sms"]].append(index)
-    fewest = math.inf if is_accelerated(len(indices)) else _DESIGNS_FOR_A_SHAPE
-    rest = sorted(index for own in sizes.values() if len(own) < fewest for index in own)
-    return [own for own in sizes.values() if len(own) >= fewest] + [rest] * bool(rest)
 
 
 def host_lanes(designs: int, derived: bool) -> int:

@@ -15,7 +15,6 @@ from diffperf.sim.layout import (
     Plan,
     accelerator_lanes,
     batches_of,
-    by_size,
     host_lanes,
     is_accelerated,
     state_bytes,
@@ -23,6 +22,7 @@ from diffperf.sim.layout import (
 )
 from diffperf.sim.occupancy import occupancy_of
 from diffperf.sim.placement import Interleaving
+from diffperf.sim.shapes import Group, groups_of
 from diffperf.sim.sums import KernelRun
 from diffperf.sim.tables import Tables, launches_of
 from diffperf.support.deferred import jax
@@ -54,8 +54,10 @@ def run_designs(
         alike[Interleaving.of(gpu), tuple(user_policies(gpu).items())].append(index)
     for indices in alike.values():
         tables = Tables(trace, [gpus[index] for index in indices])
-        for own in by_size(indices, gpus):
-            shape = tables.shape_for([gpus[index] for index in own], detailed)
+        whole = [Group(indices, None)]
+        for part in whole if is_accelerated(len(indices)) else groups_of(trace, gpus, indices):
+            own = part.designs
+            shape = part.fitted(tables.shape_for([gpus[index] for index in own], detailed))
             shape = shape.resized(
                 sms=shape.sms + plan.spare_sms,
                 rows=shape.rows + plan.spare_rows,

@@ -16,7 +16,7 @@ from diffperf.compile.native.graph import BOOL, INT, WIDTH, Buffer, Graph, Node,
 _FEWEST_LANES = 4
 _MOST_SCALARS = 64
 _MOST_ROWS = 1024
-_FEWEST_FOLDED_ROWS = 8
+_FEWEST_FOLDED_ROWS = 4
 
 
 @dataclass(eq=False)
