@@ -15,7 +15,8 @@ import diffperf
 from diffperf import InputError, ModelWarning
 from diffperf.cli.main import VERBS, main
 from diffperf.cli.verbs import compare
-from diffperf.report.page.stacks import resampled
+from diffperf.report.page.charts.svg import svg_of
+from diffperf.report.page.stacks import resampled, stack_bars
 from diffperf.report.page.sweep.rows import MOST_DESIGNS
 from diffperf.results.stack import PARTS
 from diffperf.support.outputs.ledger import LEDGER_FILE
@@ -60,8 +61,27 @@ def test_the_report_of_a_real_simulation(example_result, tmp_path):
     assert tables["instructions"]["cost_cycles"].sum() == pytest.approx(
         stack.cycles - stack.idle, rel=1e-3
     )
-    again = diffperf.load_report(tmp_path).save_html(tmp_path / "again.html")
-    assert report.save_html().read_bytes() == again.read_bytes()
+    again = diffperf.load_report(tmp_path)
+    assert list(again.figures) == list(report.figures)
+    assert report.save_html().read_bytes() == again.save_html(tmp_path / "again.html").read_bytes()
+
+
+def test_an_export_leaves_the_page_as_it_is_and_a_changed_figure_shows_in_it(tmp_path):
+    report = report_of(tmp_path, stored.simulation([stored.kernel("a")]))
+    plain = report.save_html().read_text(encoding="utf-8")
+    report.save_figures("svg")
+    assert report.save_html().read_text(encoding="utf-8") == plain
+    report.figures["stacks"].axes[0].set_title("My own title")
+    assert "My own title" in report.save_html().read_text(encoding="utf-8")
+
+
+def test_the_page_draws_a_bar_where_its_axis_has_the_value():
+    page = ElementTree.fromstring(svg_of(stack_bars(["a"], [{"base": 200, "idle": 600}], "us")))
+    ticks = {each.text: float(each.get("x")) for each in page.iter("text")}
+    spans = [[float(each.get(key)) for key in ("x", "width")] for each in page.iter("rect")]
+    assert np.cumsum(spans, axis=1).ravel() == pytest.approx(
+        [ticks["0"], ticks["200"], ticks["200"], ticks["400"] + 2 * spans[0][1]], abs=0.3
+    )
 
 
 def test_launches_of_one_kernel_add_up_and_a_wait_is_charged_to_the_load(tmp_path):
@@ -234,5 +254,5 @@ def test_a_verb_that_models_no_gpu_does_not_wait_for_jax(command):
     modules = imported_by(
         command, "import diffperf as d; d.counters, d.timeline; assert 'jax' not in sys.modules"
     )
-    assert "matplotlib" in modules
-    assert "jax" not in modules
+    assert "jinja2" in modules
+    assert not {"jax", "matplotlib"} & modules

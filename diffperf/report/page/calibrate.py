@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from diffperf.report.page import style
+from diffperf.report.page.charts import palette, style
 from diffperf.report.page.content import Chart, Column, Page, Record, Section, Table
 from diffperf.report.page.wording import gpu_notes, gpu_summary, sample_notes
 from diffperf.report.terminal.plain import counted, setting
@@ -91,12 +91,12 @@ def _parameter_table(parameters: Sequence[Record]) -> Table:
 
 
 def _fit(rows: Sequence[Record]) -> Figure:
-    figure, axes = style.new_axes(style.HALF_INCHES, 4.3)
+    figure, axes = style.new_axes(palette.HALF_INCHES, 4.3)
     cycles = [row[f"{key}_cycles"] for row in rows for key in ("measured", "before", "after")]
     ends = np.array([min(cycles) / 1.4, max(cycles) * 1.4])
     axes.fill_between(ends, 0.9 * ends, 1.1 * ends, color="#e9ecf0", linewidth=0)
-    axes.plot(ends, ends, color=style.MUTED, linewidth=0.6)
-    for when, colours in (("before", ("#aab4c0",) * 2), ("after", (style.ACCENT, style.WORSE))):
+    axes.plot(ends, ends, color=palette.MUTED, linewidth=0.6)
+    for when, colours in (("before", ("#aab4c0",) * 2), ("after", (palette.ACCENT, palette.WORSE))):
         for is_held_out, marker, colour in zip((False, True), "oD", colours, strict=True):
             if some := [row for row in rows if bool(row["held_out"]) == is_held_out]:
                 axes.plot(
@@ -118,13 +118,16 @@ def _fit(rows: Sequence[Record]) -> Figure:
 
 
 def _loss(rounds: Sequence[Record]) -> Figure:
-    figure, axes = style.new_axes(style.HALF_INCHES, 4.3)
+    figure, axes = style.new_axes(palette.HALF_INCHES, 4.3)
     descents = [each for each in rounds if each["descent"]]
     for each in descents:
         steps = np.linspace(each["round"] - 1, each["round"], len(each["descent"]))
         label = "scaler, descending" if each is descents[0] else None
         axes.plot(steps, each["descent"], color="#9db8d9", label=label)
-    marks = (True, "o", style.ACCENT, "simulator"), (False, "x", style.WORSE, "simulator, rejected")
+    marks = (
+        (True, "o", palette.ACCENT, "simulator"),
+        (False, "x", palette.WORSE, "simulator, rejected"),
+    )
     for is_accepted, marker, colour, label in marks:
         if some := [each for each in rounds if bool(each["accepted"]) == is_accepted]:
             places, losses = [each["round"] for each in some], [each["loss"] for each in some]
@@ -152,14 +155,14 @@ def _intervals(parameters: Sequence[Record]) -> Chart | None:
         for key, open_end in (("start", 1), ("low", 0), ("high", np.inf))
     )
     rows, known = np.arange(len(shown)), np.array([bool(each["determined"]) for each in shown])
-    axes.axvline(1, color=style.MUTED, linewidth=0.8)
+    axes.axvline(1, color=palette.MUTED, linewidth=0.8)
     for some, colour, label in (
-        (known, style.ACCENT, "interval"),
-        (~known, style.FAINT, "not determined"),
+        (known, palette.ACCENT, "interval"),
+        (~known, palette.FAINT, "not determined"),
     ):
         if some.any():
             axes.hlines(rows[some], low[some], high[some], color=colour, linewidth=6, label=label)
-    axes.plot(start, rows, "o", color=style.WORSE, markerfacecolor="white", ms=5, label="start")
+    axes.plot(start, rows, "o", color=palette.WORSE, markerfacecolor="white", ms=5, label="start")
     reach = np.clip(np.max([start, 1 / start, high, 1 / low]) * 1.15, 2.2, 8.8)
     axes.set(xscale="log", xlabel="multiple of the fitted value")
     axes.set_xticks(2.0 ** np.arange(-3, 4), ["1/8", "1/4", "1/2", "1", "2", "4", "8"])

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from diffperf.report.page import style
+from diffperf.report.page.charts import palette
+from diffperf.report.page.charts.plot import Box, at_end, change_plot
 from diffperf.report.page.content import Chart, Column, Page, Record, Section, Table
 from diffperf.report.page.kernels import added_stacks, grouped
 from diffperf.report.page.stacks import stack_bars
@@ -135,16 +136,13 @@ def _notes(result: Record) -> list[str]:
 def _causes(causes: Sequence[Record]) -> Chart | None:
     if not (shown := causes[:_MOST_CAUSES]):
         return None
-    figure, axes = style.row_axes([row["cause"].removeprefix("stalled/") for row in shown])
+    labels = [row["cause"].removeprefix("stalled/") for row in shown]
     changes = [row["change"] for row in shown]
-    colours = [style.WORSE if change > 0 else style.BETTER for change in changes]
-    bars = axes.barh(range(len(changes)), changes, 0.66, color=colours)
-    texts = ["+" * (change > 0) + amount(change) for change in changes]
-    axes.bar_label(bars, texts, padding=3, size=8, color=style.MUTED)
-    axes.axvline(0, color=style.MUTED, linewidth=0.8)
-    axes.use_sticky_edges = False
-    axes.margins(x=0.1)
-    axes.set_xlabel("change in cycles, from A to B")
+    figure = change_plot(labels, changes, "change in cycles, from A to B")
+    for row, change in enumerate(changes):
+        colour = palette.WORSE if change > 0 else palette.BETTER
+        figure.marks.append(Box(0, row, change, 0.66, colour))
+        figure.marks.append(at_end(change, row, "+" * (change > 0) + amount(change)))
     return Chart("causes", "Causes that changed most", figure)
 
 
@@ -162,7 +160,7 @@ def _pairs(kernels: Sequence[Record]) -> Chart | None:
     labels = [label for group in shown for label in (f"{group.label} · A", "B")]
     figure = stack_bars(labels, stacks, "cycles")
     for pair in range(1, len(shown)):
-        figure.axes[0].axhline(2 * pair - 0.5, color=style.FAINT, linewidth=0.6)
+        figure.add_rule(2 * pair - 0.5, palette.FAINT)
     caption = "The kernels that changed most, with the launches of one kernel added up."
     return Chart("kernels", "", figure, caption)
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from matplotlib.figure import Figure
+from diffperf.report.page.charts.plot import Plot
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Record = Mapping[str, Any]
 
@@ -35,7 +38,7 @@ class Table:
 class Chart:
     name: str  # in `Report.figures`, and the stem of its file
     title: str
-    figure: Figure
+    figure: "Plot | Figure"
     caption: str = ""
     beside_page: bool = False  # `save_html` also writes it as SVG
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from diffperf.report.page import style
+from diffperf.report.page.charts import palette
 from diffperf.report.page.content import Chart, Detail, Record, Section, Table
 from diffperf.report.page.stacks import stack_bars
 from diffperf.report.page.wording import percent, share
@@ -40,7 +40,7 @@ class Group:
 
 
 def added_stacks(stacks: Iterable[Record]) -> dict[str, float]:
-    total = dict.fromkeys(style.COLOURS, 0.0)
+    total = dict.fromkeys(palette.COLOURS, 0.0)
     for stack in stacks:
         for part in total:
             total[part] += stack.get(part) or 0.0

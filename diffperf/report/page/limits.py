@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-from matplotlib.figure import Figure
-
-from diffperf.report.page import style
+from diffperf.report.page.charts.palette import ACCENT, BETTER, INK, WORSE
+from diffperf.report.page.charts.plot import Label, Line, Marker, Plot, logarithms
 from diffperf.report.page.content import Chart, Column, Record, Section, Table
 from diffperf.report.page.kernels import Group
 from diffperf.report.terminal.plain import printable
 from diffperf.results.limit import cycles_by_name, limit_of, longest_launch
 
-_LEVELS = {"dram": ("DRAM", style.WORSE, "o"), "l2": ("L2", style.ACCENT, "s")}
-_LEVELS["l1"] = "L1 and shared", style.BETTER, "^"
+_LEVELS: dict[str, tuple[str, str, Marker]] = {
+    "dram": ("DRAM", WORSE, "o"),
+    "l2": ("L2", ACCENT, "s"),
+    "l1": ("L1 and shared", BETTER, "^"),
+}
 _MOST_KERNELS = 8
 _SHOWN = (
     *("link", "dram", "l2", "l1", "shared", "memory", "launch", "issue"),
@@ -65,8 +66,7 @@ def limit_section(groups: Sequence[Group], peaks: Record | None) -> Section:
     )
 
 
-def _roofline(rows: Sequence[Record], peaks: Record) -> Figure:
-    figure, axes = style.new_axes(style.FULL_INCHES, 3.8)
+def _roofline(rows: Sequence[Record], peaks: Record) -> Plot:
     units = [
         x for x in ("fp32", "fp64", "tensor") if x == "fp32" or any(row[x] > 0.01 for row in rows)
     ]
@@ -77,30 +77,19 @@ def _roofline(rows: Sequence[Record], peaks: Record) -> Figure:
     }
     places = [x for own in marks.values() for x, _ in own] + [top / peaks[x] for x in _LEVELS]
     left, right = min(places) / 3, max(places) * 3
+    lowest = min(*speeds, *(peaks[unit] for unit in units), top / 100) / 2
+    rates = logarithms(lowest, 2 * max(top, *speeds), "GFLOP/s")
+    plot = Plot(3.8, logarithms(left, right, "FLOP for each byte"), rates)
     for level, (label, colour, marker) in _LEVELS.items():
-        ends = np.array([left, top / peaks[level]])
-        axes.plot(ends, ends * peaks[level], color=colour, linewidth=1)
-        points = [x for x, _ in marks[level]], [row["gflop_per_s"] for _, row in marks[level]]
-        axes.plot(*points, marker, color=colour, ms=5, label=f"{label}, {peaks[level]:,.0f} GB/s")
+        ends = max(left, lowest / peaks[level]), top / peaks[level]
+        xs, ys = [x for x, _ in marks[level]], [row["gflop_per_s"] for _, row in marks[level]]
+        plot.marks.append(Line(ends, [x * peaks[level] for x in ends], colour))
+        series = f"{label}, {peaks[level]:,.0f} GB/s"
+        plot.marks.append(Line(xs, ys, colour, series=series, marker=marker))
         for x, row in marks[level]:
-            place = x, row["gflop_per_s"]
-            axes.annotate(str(row["number"]), place, (4, 3), textcoords="offset points", size=7)
+            plot.marks.append(Label(x, row["gflop_per_s"], str(row["number"]), INK, "left", (4, 5)))
     for unit in units:
-        axes.hlines(
-            peaks[unit], max(peaks[unit] / peaks["l1"], left), right, color=style.INK, linewidth=1
-        )
-        axes.text(
-            right,
-            peaks[unit],
-            f"{unit}, {peaks[unit]:,.0f} GFLOP/s",
-            ha="right",
-            va="bottom",
-            size=8,
-        )
-    axes.set(xscale="log", yscale="log", xlabel="FLOP for each byte", ylabel="GFLOP/s")
-    axes.set(xlim=(left, right), ylim=(min(*speeds, top / 100) / 2, 2 * max(top, *speeds)))
-    axes.grid()
-    for axis in (axes.xaxis, axes.yaxis):
-        style.plain_numbers(axis)
-    style.legend_on_top(figure)
-    return figure
+        peak, text = peaks[unit], f"{unit}, {peaks[unit]:,.0f} GFLOP/s"
+        plot.marks.append(Line((max(peak / peaks["l1"], left), right), (peak, peak), INK))
+        plot.marks.append(Label(right, peak, text, INK, "right", (0, 6)))
+    return plot

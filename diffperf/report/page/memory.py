@@ -6,7 +6,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from diffperf.report.page import style
+from diffperf.report.page.charts import palette, style
+from diffperf.report.page.charts.plot import rows_inches
 from diffperf.report.page.content import Chart, Column, Page, Record, Section, Table
 from diffperf.report.page.wording import amount, gpu_notes, gpu_summary, size
 from diffperf.report.terminal.plain import counted, shortened
@@ -14,9 +15,9 @@ from diffperf.report.terminal.plain import counted, shortened
 _MOST_ARRAYS = 20
 _ADVICE = {
     "keep": "#aab4c0",
-    "promote": style.BETTER,
-    "demote": style.WORSE,
-    "shrink": style.ACCENT,
+    "promote": palette.BETTER,
+    "demote": palette.WORSE,
+    "shrink": palette.ACCENT,
 }
 _ARRAY_COLUMNS = (
     Column("number", "#", "d"),
@@ -77,7 +78,7 @@ def _footprints(arrays: Sequence[Record]) -> Chart | None:
     labels = [
         f"{shortened(r['kernel'], 26)}: {shortened(r['name'], 22)} ({r['space']})" for r in shown
     ]
-    figure = Figure((style.FULL_INCHES, style.rows_inches(len(shown))), layout="constrained")
+    figure = Figure((palette.FULL_INCHES, rows_inches(len(shown))), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True)
     panels = (
         (left, "footprint_bytes", 1024, size, "footprint of a block, KiB"),
@@ -90,7 +91,7 @@ def _footprints(arrays: Sequence[Record]) -> Chart | None:
                 values = [shown[place][key] for place in rows]
                 bars = axes.barh(rows, [v / unit for v in values], 0.66, color=colour, label=word)
                 axes.bar_label(
-                    bars, list(map(worded, values)), padding=3, size=8, color=style.MUTED
+                    bars, list(map(worded, values)), padding=3, size=8, color=palette.MUTED
                 )
         axes.margins(x=0.22)
         axes.set_xlabel(label)

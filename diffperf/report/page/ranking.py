@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from diffperf.diagnose.ranking import winners
-from diffperf.report.page import style
+from diffperf.report.page.charts import palette
 from diffperf.report.page.content import Chart, Column, Page, Record, Section, Table
 from diffperf.report.page.stacks import stack_bars
 from diffperf.report.page.wording import duration, sample_notes
@@ -61,5 +61,5 @@ def _bars(ranked: list[dict], gpus: int, is_by_gpu: bool) -> Chart | None:
     figure = stack_bars(labels, [each["stack_us"] for each in shown], "µs")
     for row, each in enumerate(shown):
         if row and each["rank"] == 1:
-            figure.axes[0].axhline(row - 0.5, color=style.FAINT, linewidth=0.8)
+            figure.add_rule(row - 0.5, palette.FAINT)
     return Chart("ranking", "", figure)

@@ -9,10 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from matplotlib.figure import Figure
-
 from diffperf.report import FORMATS, PAGE_FILE
-from diffperf.report.page import style
+from diffperf.report.page.charts.plot import Plot
 from diffperf.report.page.content import Block, Chart, Page, Table
 from diffperf.report.page.markup import render
 from diffperf.results.stored import Stored, read_stored
@@ -23,6 +21,7 @@ from diffperf.support.outputs import Kind, writing
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 # Each has a module of its name here, with a function `page`.
 _VERBS = (
@@ -49,10 +48,17 @@ class Report:
     _stored: Stored = field(repr=False)
     _page: Page = field(repr=False)
 
-    @property
-    def figures(self) -> dict[str, Figure]:
+    @cached_property
+    def figures(self) -> dict[str, "Figure"]:
         """Matplotlib figures by name. Changes to them show in what is saved afterwards."""
-        return {each.name: each.figure for each in self._blocks() if isinstance(each, Chart)}
+        return self._drawn
+
+    @cached_property
+    def _drawn(self) -> dict[str, "Figure"]:
+        from diffperf.report.page.charts.figures import figure_of
+
+        charts = {each.name: each.figure for each in self._blocks() if isinstance(each, Chart)}
+        return {name: figure_of(x) if isinstance(x, Plot) else x for name, x in charts.items()}
 
     @cached_property
     def tables(self) -> dict[str, "pd.DataFrame"]:
@@ -73,15 +79,15 @@ class Report:
         For a calibration, `fit.svg` and `loss.svg` are written beside it.
         """
         path = self.folder / PAGE_FILE if path is None else Path(path)
-        with self._stored.reading():
-            text = render(self._page, "run" if "program" in self._stored.fields else self.verb)
+        verb = "run" if "program" in self._stored.fields else self.verb
+        with self._stored.reading():  # figures that the user has had may have changed
+            text = render(self._page, verb, vars(self).get("figures", {}))
         charts = (each for each in self._blocks() if isinstance(each, Chart))
-        beside = {f"{each.name}.svg": each.figure for each in charts if each.beside_page}
+        beside = {f"{x.name}.svg": self._drawn[x.name] for x in charts if x.beside_page}
         names = [*beside, *[PAGE_FILE] * (path.name == PAGE_FILE)]  # any other is the caller's
         with writing(path.parent, Kind.RESULT, names, adds=True) if names else nullcontext():
             write_text(path, text)
-            for name, figure in beside.items():
-                style.save_figure(figure, path.with_name(name))
+            _save_figures(beside, path.parent)
         return path
 
     def save_figures(
@@ -92,14 +98,20 @@ class Report:
             raise InputError(f"format must be {' or '.join(FORMATS)}, not {format}")
         is_usual = folder is None or Path(folder).resolve() == self.folder.resolve() / "figures"
         folder, below = (self.folder, "figures/") if is_usual else (Path(folder or ""), "")
-        figures = {f"{below}{name}.{format}": each for name, each in self.figures.items()}
+        figures = {f"{below}{name}.{format}": each for name, each in self._drawn.items()}
         with writing(folder, Kind.RESULT, figures, adds=True):
-            for name, figure in figures.items():
-                style.save_figure(figure, folder / name)
+            _save_figures(figures, folder)
         return [folder / name for name in figures]
 
     def _blocks(self) -> Iterator[Block]:
         return (block for section in self._page.sections for block in section.filled)
+
+
+def _save_figures(figures: dict[str, "Figure"], folder: Path) -> None:
+    for name, figure in figures.items():
+        from diffperf.report.page.charts.style import save_figure
+
+        save_figure(figure, folder / name)
 
 
 def load_report(folder: str | os.PathLike[str]) -> Report:
@@ -112,6 +124,7 @@ def load_report(folder: str | os.PathLike[str]) -> Report:
     if stored.verb not in _VERBS:
         raise InputError(f"{stored.path} is a result of {stored.verb}, which this release lacks")
     module = importlib.import_module(f"{__package__}.{stored.verb}")
-    with stored.reading() as fields, style.styled():
+    style = getattr(module, "style", None)  # of a page that draws with Matplotlib
+    with stored.reading() as fields, style.styled() if style else nullcontext():
         page = module.page(fields, stored.path.parent)
     return Report(stored.path.parent, stored.verb, stored, page)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from diffperf.report.page import style
+from diffperf.report.page.charts import palette, style
 from diffperf.report.page.content import Chart, Column, Page, Record, Section, Table
 from diffperf.report.page.wording import (
     duration,
@@ -121,21 +121,23 @@ def _moves(fields: Sequence[Record]) -> Chart | None:
     )
     rows = range(len(ranged))
     axes.hlines(rows, 0, 1, color="#e9ecf0", linewidth=7)
-    axes.hlines(rows, start, winner, color=style.ACCENT, linewidth=1.5)
-    axes.plot(start, rows, "o", color=style.MUTED, markerfacecolor="white", ms=7, label="start")
-    axes.plot(winner, rows, "o", color=style.ACCENT, ms=5, label="winner")
+    axes.hlines(rows, start, winner, color=palette.ACCENT, linewidth=1.5)
+    axes.plot(start, rows, "o", color=palette.MUTED, markerfacecolor="white", ms=7, label="start")
+    axes.plot(winner, rows, "o", color=palette.ACCENT, ms=5, label="winner")
     axes.set_xticks([0, 1], ["lower bound", "upper bound"])
     style.legend_on_top(figure)
     return Chart("fields", "", figure, "A field that ends at a bound might gain from a wider one.")
 
 
 def _progress(rounds: Sequence[Record]) -> Figure:
-    figure, axes = style.new_axes(style.FULL_INCHES, 2.8)
-    axes.plot([each["time_us"] for each in rounds], "o-", color=style.ACCENT, label="simulator")
+    figure, axes = style.new_axes(palette.FULL_INCHES, 2.8)
+    axes.plot([each["time_us"] for each in rounds], "o-", color=palette.ACCENT, label="simulator")
     predicted = [each["predicted_us"] for each in rounds[1:]]
-    axes.plot(range(1, len(rounds)), predicted, "x", color=style.WORSE, label="scaler, beforehand")
+    axes.plot(
+        range(1, len(rounds)), predicted, "x", color=palette.WORSE, label="scaler, beforehand"
+    )
     for each in [each for each in rounds if each["winner"]][:1]:
-        axes.plot(each["round"], each["time_us"], "*", color=style.BETTER, ms=14, label="winner")
+        axes.plot(each["round"], each["time_us"], "*", color=palette.BETTER, ms=14, label="winner")
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     axes.set(xlabel="round (0 is the start)", ylabel="time, µs")
     axes.margins(y=0.12)

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-import numpy as np
-
-from diffperf.report.page import style
+from diffperf.report.page.charts.palette import ACCENT, lighter
+from diffperf.report.page.charts.plot import Box, at_end, change_plot
 from diffperf.report.page.content import Chart, Column, Page, Record, Section, Table
 from diffperf.report.page.hot_spots import by_cost, hot_rows, hot_table
 from diffperf.report.page.kernels import (
@@ -176,20 +175,15 @@ def _sensitivity_section(fields: Sequence[Record]) -> Section:
 
 
 def _tornado(fields: Sequence[Record]) -> Chart:
-    figure, axes = style.row_axes([f"{each['key']} = {each['value']:g}" for each in fields])
-    # The two bars of a field share its row, unless they point the same way.
-    is_split = np.array(
-        [(f["lower_percent"] or 0) * (f["higher_percent"] or 0) > 0 for f in fields]
-    )
-    for side, offset, colour in (("lower", -0.17, "#9db8d9"), ("higher", 0.17, style.ACCENT)):
-        changes = [each[f"{side}_percent"] or 0.0 for each in fields]
-        rows, heights = np.arange(len(fields)) + offset * is_split, np.where(is_split, 0.34, 0.68)
-        bars = axes.barh(rows, changes, heights, color=colour, label=f"field 10% {side}")
-        labels = [f"{change:+z.1f}%" * (abs(change) >= 0.05) for change in changes]
-        axes.bar_label(bars, labels, padding=3, size=7.5, color=style.MUTED)
-    axes.axvline(0, color=style.MUTED, linewidth=0.8)
-    axes.use_sticky_edges = False
-    axes.margins(x=0.08)
-    axes.set_xlabel("change in time, %")
-    style.legend_on_top(figure)
-    return Chart("sensitivities", "", figure)
+    changes = [(each["lower_percent"] or 0.0, each["higher_percent"] or 0.0) for each in fields]
+    labels = [f"{each['key']} = {each['value']:g}" for each in fields]
+    plot = change_plot(labels, list(chain(*changes)), "change in time, %")
+    sides = ("lower", -0.17, lighter(ACCENT, 0.56)), ("higher", 0.17, ACCENT)
+    for row, both in enumerate(changes):
+        is_split = both[0] * both[1] > 0  # the two bars share a row, unless they point one way
+        for change, (side, offset, colour) in zip(both, sides, strict=True):
+            middle, height = row + offset * is_split, 0.34 if is_split else 0.68
+            plot.marks.append(Box(0, middle, change, height, colour, f"field 10% {side}"))
+            if abs(change) >= 0.05:
+                plot.marks.append(at_end(change, middle, f"{change:+.1f}%"))
+    return Chart("sensitivities", "", plot)

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from diffperf.report.page import style
+from diffperf.report.page.charts import palette, style
 from diffperf.report.page.content import Chart, Column, Page, Record, Section, Table
 from diffperf.report.page.wording import (
     duration,
@@ -63,20 +63,20 @@ def _side_by_side(names: Sequence[str], shares: np.ndarray) -> Figure:
     """`shares` are by workload, method and part."""
     rows = math.ceil(len(names) / _MOST_ACROSS)
     across = max(math.ceil(len(names) / rows), _LEAST_ACROSS)
-    figure = Figure((style.FULL_INCHES, 0.3 + 3.0 * rows), layout="constrained")
+    figure = Figure((palette.FULL_INCHES, 0.3 + 3.0 * rows), layout="constrained")
     for row in range(rows):
         axes, own = figure.add_subplot(rows, 1, row + 1), slice(row * across, (row + 1) * across)
         heights = shares[own].reshape(-1, len(PARTS))
         places = (np.arange(len(names[own]))[:, None] + [-0.19, 0.19]).ravel()
         for part, height, top in zip(PARTS, heights.T, heights.cumsum(axis=1).T, strict=True):
-            axes.bar(places, height, 0.35, top - height, color=style.COLOURS[part], label=part)
+            axes.bar(places, height, 0.35, top - height, color=palette.COLOURS[part], label=part)
         for place, method in zip(places, ("GCStack", "GSI") * len(names[own]), strict=True):
-            axes.text(place, 1.02, method, rotation=90, ha="center", size=6, color=style.MUTED)
+            axes.text(place, 1.02, method, rotation=90, ha="center", size=6, color=palette.MUTED)
         axes.set_xticks(
             range(len(names[own])), names[own], rotation=40, ha="right", rotation_mode="anchor"
         )
         axes.set(xlim=(-0.6, across - 0.4), ylim=(0, 1), ylabel="share of cycles")
-        axes.tick_params(axis="x", length=0, labelcolor=style.INK)
+        axes.tick_params(axis="x", length=0, labelcolor=palette.INK)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     style.legend_on_top(figure)
     return figure

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
 
-import numpy as np
-from matplotlib.figure import Figure
-
-from diffperf.report.page import style
+from diffperf.report.page.charts.palette import COLOURS
+from diffperf.report.page.charts.plot import Box, Plot, Steps, numbers, row_plot
 from diffperf.report.page.content import Chart, Column, Page, Record, Section, Table
 from diffperf.report.page.kernels import MOST_BARS
 from diffperf.report.page.wording import duration, percent, share, size, time_unit
-from diffperf.report.terminal.plain import printable, shortened
+from diffperf.report.terminal.plain import shortened
 
 _LANE_COLOURS = ("base", "mem_data", "mem_struct", "com_data", "sync")
 
@@ -78,18 +76,13 @@ def _activity(activity: Record) -> list[Chart | Table]:
     if not series:
         return []
     unit_us, unit = time_unit(edges_us[-1])
-    edges = np.array(edges_us) / unit_us
-    figure = Figure((style.FULL_INCHES, 0.6 + 0.55 * len(series)), layout="constrained")
-    lanes = figure.subplots(len(series), sharex=True, squeeze=False)[:, 0]
-    for axes, (name, shares), part in zip(lanes, series.items(), cycle(_LANE_COLOURS)):
-        axes.stairs(shares, edges, fill=True, color=style.COLOURS[part])
-        axes.set(xlim=(edges[0], edges[-1]), ylim=(0, 1), facecolor="#f4f6f8")
-        axes.set_yticks([0.5], [printable(name)], color=style.INK)
-        axes.tick_params(axis="y", length=0)
-        axes.tick_params(axis="x", bottom=axes is lanes[-1])
-        axes.spines[:].set_visible(False)
-    lanes[-1].set_xlabel(f"time, {unit}")
-    style.plain_numbers(lanes[-1].xaxis)
+    edges = [each / unit_us for each in edges_us]
+    time = numbers(edges[0], max(edges[-1], edges[0] + 1e-9), f"time, {unit}")
+    figure = Plot(0.6 + 0.55 * len(series), time, row_plot(list(series), time).y)
+    for row, (shares, part) in enumerate(zip(series.values(), cycle(_LANE_COLOURS))):
+        floor, tops = row + 0.4, [row + 0.4 - 0.8 * each for each in shares]
+        figure.marks.append(Steps(edges, tops, COLOURS[part], floor=floor))
+        figure.marks.append(Steps(time[:2], [row - 0.4], "#f4f6f8", floor=floor))
     rows = [
         {"start_us": start, "end_us": end} | dict(zip(series, shares, strict=True))
         for start, end, *shares in zip(edges_us[:-1], edges_us[1:], *series.values(), strict=True)
@@ -101,9 +94,9 @@ def _activity(activity: Record) -> list[Chart | Table]:
 def _longest(rows: Sequence[Record]) -> Chart | None:
     if len(shown := rows[:MOST_BARS]) < 2:
         return None
-    figure, axes = style.row_axes([shortened(row["kernel"], 56) for row in shown])
     unit_us, unit = time_unit(max(row["time_us"] for row in shown))
     times = [row["time_us"] / unit_us for row in shown]
-    axes.barh(range(len(shown)), times, 0.66, color=style.COLOURS["base"])
-    axes.set_xlabel(f"time of all launches, {unit}")
+    scale = numbers(0, 1.05 * max(times) or 1, f"time of all launches, {unit}")
+    figure = row_plot([shortened(row["kernel"], 56) for row in shown], scale)
+    figure.marks += (Box(0, row, each, 0.66, COLOURS["base"]) for row, each in enumerate(times))
     return Chart("kernels", "", figure)

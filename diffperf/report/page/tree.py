@@ -3,15 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-from matplotlib.colors import to_rgb
-from matplotlib.figure import Figure
-
-from diffperf.report.page import style
+from diffperf.report.page.charts.palette import COLOURS, MUTED, ink_on, lighter
+from diffperf.report.page.charts.plot import Box, Label, Mark, Plot, Scale
 from diffperf.report.page.content import Chart, Column, Record, Section, Table
-from diffperf.report.page.stacks import write_on
 from diffperf.report.page.wording import amount
-from diffperf.report.terminal.plain import printable
 from diffperf.results.meanings import MEANINGS
 
 _CHARACTERS_ACROSS = 135
@@ -50,7 +45,7 @@ def tree_rows(tree: Record) -> list[dict[str, Any]]:
 
 def part_of(path: str) -> str | None:
     """The part of the stack in which a node lies."""
-    return next((name for name in path.split("/") if name in style.COLOURS), None)
+    return next((name for name in path.split("/") if name in COLOURS), None)
 
 
 def _columns(tree: Record) -> tuple[Column, ...]:
@@ -81,24 +76,20 @@ def tree_section(tree: Record, intro: str) -> Section:
     )
 
 
-def _icicle(rows: Sequence[Record], unit: str) -> Figure:
+def _icicle(rows: Sequence[Record], unit: str) -> Plot:
     levels = 1 + max(row["path"].count("/") for row in rows)
-    figure, axes = style.new_axes(style.FULL_INCHES, 0.1 + 0.62 * levels)
+    marks: list[Mark] = []
     free = {"": 0.0}  # where the next child of each node begins
     for row in rows:
         parent, _, name = row["path"].rpartition("/")
         left, width, level = free[parent], row["share"], row["path"].count("/")
         free[row["path"]], free[parent] = left, left + width
         part = part_of(row["path"])
-        colour = np.array(to_rgb(style.COLOURS[part] if part else style.MUTED))
-        if part and name != part:
-            colour += 0.35 * (1 - colour)
-        (box,) = axes.barh(level, width, 1, left, color=colour, edgecolor="white", linewidth=1.2)
-        style.add_tooltip(box, f"{row['path']}: {amount(row['cycles'])} {unit}, {width:.1%}")
+        colour = lighter(COLOURS[part], 0.35 * (name != part)) if part else MUTED
+        tip = f"{row['path']}: {amount(row['cycles'])} {unit}, {width:.1%}"
+        marks.append(Box(left, level, width, 1, colour, tip=tip, is_outlined=True))
         if (room := width * _CHARACTERS_ACROSS) >= max(min(len(name), 9), 5):
             label = name if len(name) <= room else name[: int(room) - 1] + "…"
-            write_on(axes, left + width / 2, level - 0.13, printable(label), colour.tolist())
-            write_on(axes, left + width / 2, level + 0.15, f"{width:.1%}", colour.tolist())
-    axes.set(xlim=(0, max(free[""], 1)), ylim=(levels - 0.5, -0.5))
-    axes.set_axis_off()
-    return figure
+            marks.append(Label(left + width / 2, level - 0.13, label, ink_on(colour)))
+            marks.append(Label(left + width / 2, level + 0.15, f"{width:.1%}", ink_on(colour)))
+    return Plot(0.1 + 0.62 * levels, Scale(0, max(free[""], 1)), Scale(levels - 0.5, -0.5), marks)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from diffperf.report.page import style
+from diffperf.report.page.charts import palette, style
 from diffperf.report.page.content import Chart, Column, Page, Record, Section, Table
 from diffperf.report.page.stacks import stack_bars
 from diffperf.report.page.sweep.rows import read_designs, read_front
@@ -131,7 +131,7 @@ def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
 def _pareto(
     designs: pd.DataFrame, front: pd.DataFrame, rechecked: Sequence[Record], base: Record | None
 ) -> Figure:
-    figure, axes = style.new_axes(style.FULL_INCHES, 4.2)
+    figure, axes = style.new_axes(palette.FULL_INCHES, 4.2)
     areas, times = designs["area_mm2"], designs["time_us"]
     is_log = times.max() > 8 * times.min() > 0
     if len(designs) <= _MOST_DOTS or areas.nunique() < 30 or times.nunique() < 30:
@@ -148,14 +148,16 @@ def _pareto(
         )
     front = front.iloc[np.unique(np.linspace(0, len(front) - 1, _MOST_DOTS).round())]
     look = {"drawstyle": "steps-post", "marker": "o" * (len(front) <= 150), "markersize": 4}
-    axes.plot("area_mm2", "time_us", data=front, color=style.ACCENT, label="front", **look)  # type: ignore[arg-type]
+    axes.plot("area_mm2", "time_us", data=front, color=palette.ACCENT, label="front", **look)  # type: ignore[arg-type]
     if rechecked:
         keys = "area_mm2", "time_us", "simulated_time_us"
         area, scaled, simulated = ([row[key] for row in rechecked[:200]] for key in keys)
-        axes.vlines(area, scaled, simulated, color=style.WORSE, linewidth=0.8)
-        axes.plot(area, simulated, "D", color=style.WORSE, ms=5, label="in the simulator")
+        axes.vlines(area, scaled, simulated, color=palette.WORSE, linewidth=0.8)
+        axes.plot(area, simulated, "D", color=palette.WORSE, ms=5, label="in the simulator")
     if base:
-        axes.plot(base["area_mm2"], base["time_us"], "*", color=style.INK, ms=12, label="baseline")
+        axes.plot(
+            base["area_mm2"], base["time_us"], "*", color=palette.INK, ms=12, label="baseline"
+        )
     axes.set(xlabel="area, mm²", ylabel="time, µs", yscale="log" if is_log else "linear")
     axes.grid()
     style.plain_numbers(axes.yaxis)
@@ -178,7 +180,7 @@ def _effects(designs: pd.DataFrame, fields: Sequence[str], sample: str) -> Chart
     shown = sorted(spreads, key=lambda key: -np.ptp(spreads[key][0.5]))[:_MOST_PANELS]
     across = min(len(shown), 4)
     down = math.ceil(len(shown) / across)
-    figure = Figure((style.FULL_INCHES, 0.5 + 1.7 * down), layout="constrained")
+    figure = Figure((palette.FULL_INCHES, 0.5 + 1.7 * down), layout="constrained")
     for place, key in enumerate(shown):
         first = figure.axes[0] if place else None
         axes = figure.add_subplot(down, across, place + 1, sharey=first)
@@ -204,16 +206,16 @@ def _spread(designs: pd.DataFrame, key: str) -> pd.DataFrame:
 def _draw_spread(axes: Axes, spread: pd.DataFrame) -> None:
     if spread.index.dtype == float:
         axes.fill_between(
-            spread.index, spread[0.1], spread[0.9], color=style.ACCENT, alpha=0.15, lw=0
+            spread.index, spread[0.1], spread[0.9], color=palette.ACCENT, alpha=0.15, lw=0
         )
-        axes.plot(spread.index, spread[0.5], "o-", color=style.ACCENT, ms=3)
+        axes.plot(spread.index, spread[0.5], "o-", color=palette.ACCENT, ms=3)
         axes.locator_params(nbins=4)
         style.plain_numbers(axes.xaxis)
     else:
         spread = spread[:_MOST_LEVELS]
         places = range(len(spread))
-        axes.vlines(places, spread[0.1], spread[0.9], color=style.ACCENT, alpha=0.15, linewidth=9)
-        axes.plot(places, spread[0.5], "o", color=style.ACCENT, ms=4)
+        axes.vlines(places, spread[0.1], spread[0.9], color=palette.ACCENT, alpha=0.15, linewidth=9)
+        axes.plot(places, spread[0.5], "o", color=palette.ACCENT, ms=4)
         axes.set_xticks(places, [printable(setting(value))[:12] for value in spread.index])
         axes.set_xlim(-0.5, len(spread) - 0.5)
     axes.grid(axis="y")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from diffperf.report.page import style
+from diffperf.report.page.charts import palette, style
 from diffperf.report.page.content import Chart, Record
 from diffperf.report.page.stacks import stack_bars
 from diffperf.report.terminal.plain import shortened
@@ -40,11 +40,11 @@ def _speedups(
     speedups = np.array(base_us or np.median(times_us, axis=1))[: len(names), None] / times_us
     low, first, middle, last, high = np.quantile(speedups, [0, 0.1, 0.5, 0.9, 1], axis=1)
     (figure, axes), rows = style.row_axes(names), range(len(names))
-    axes.hlines(rows, low, high, color=style.FAINT, linewidth=1.5, label="all designs")
+    axes.hlines(rows, low, high, color=palette.FAINT, linewidth=1.5, label="all designs")
     axes.hlines(rows, first, last, color="#9db8d9", linewidth=8, label="middle 80%")
-    axes.plot(middle, rows, "|", color=style.ACCENT, ms=9, label="median")
-    axes.plot(speedups[:, best], rows, "D", color=style.BETTER, ms=5, label=label)
-    axes.axvline(1, color=style.MUTED, linewidth=0.8)
+    axes.plot(middle, rows, "|", color=palette.ACCENT, ms=9, label="median")
+    axes.plot(speedups[:, best], rows, "D", color=palette.BETTER, ms=5, label=label)
+    axes.axvline(1, color=palette.MUTED, linewidth=0.8)
     axes.set_xlabel(f"speed-up over the {'baseline' if base_us else 'median design'}")
     style.legend_on_top(figure)
     return Chart("workloads", "", figure)

@@ -1,4 +1,4 @@
-"""The look that all figures share, and their files."""
+"""The look that Matplotlib's figures share, and their files."""
 
 import io
 import warnings
@@ -15,26 +15,13 @@ from matplotlib.font_manager import fontManager
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import Formatter, LogLocator, NullLocator
 
+from diffperf.report.page.charts.palette import FAINT, FULL_INCHES, GRID, INK, MUTED
+from diffperf.report.page.charts.plot import log_steps, rows_inches, tick_label
 from diffperf.report.terminal.plain import printable
 from diffperf.support.errors import ModelWarning
 from diffperf.support.files import atomic_path
 from diffperf.support.outputs.unlisted import figure_mark
 
-INK, MUTED, FAINT = "#1c2430", "#5f6b7a", "#c9d0d9"
-ACCENT, BETTER, WORSE = "#1f5fa8", "#1b7f6b", "#c4502b"
-# Memory is warm and compute is blue; a structural stall is the darker of its pair.
-COLOURS = {
-    "base": "#2f8f6f",
-    "mem_struct": "#a8431f",
-    "mem_data": "#f0a05a",
-    "sync": "#9272c2",
-    "com_struct": "#1f4e8c",
-    "com_data": "#74b0e0",
-    "control": "#d9c04a",
-    "idle": "#d5dae1",
-    "unexplained": "#7d8590",
-}
-FULL_INCHES, HALF_INCHES = 9.6, 4.6
 _CJK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei")
 _TOOLTIP = "_tip:"  # legends pass over a label that begins with an underscore
 _MISSING_GLYPH = r"Glyph \d+ .*missing from"
@@ -48,7 +35,7 @@ _RC: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.axisbelow": True,
     "axes.titlesize": 9,
-    "grid.color": "#e9ecf0",
+    "grid.color": GRID,
     "xtick.color": FAINT,
     "ytick.color": FAINT,
     "xtick.labelcolor": MUTED,
@@ -83,10 +70,6 @@ def row_axes(labels: Sequence[str]) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def rows_inches(rows: int) -> float:
-    return 0.8 + 0.27 * rows
-
-
 def label_rows(axes: Axes, labels: Sequence[str]) -> None:
     """Give the axes a row for each label, the first on top."""
     axes.set_yticks(range(len(labels)), map(printable, labels), color=INK, parse_math=False)
@@ -111,9 +94,7 @@ def plain_numbers(axis: Axis) -> None:
     axis.set_major_formatter(_PlainTicks())
     axis.set_minor_locator(NullLocator())  # they take longer to lay out than the rest
     if axis.get_scale() == "log":
-        low, high = sorted(axis.get_view_interval())
-        steps = (1,) if high > 300 * low else (1, 2, 5) if high > 6 * low else range(1, 10)
-        axis.set_major_locator(LogLocator(subs=tuple(steps)))
+        axis.set_major_locator(LogLocator(subs=log_steps(*sorted(axis.get_view_interval()))))
 
 
 class _PlainTicks(Formatter):
@@ -122,10 +103,7 @@ class _PlainTicks(Formatter):
     def __call__(self, value: float, pos: int | None = None) -> str:
         axis = cast(Axis, self.axis)
         scale = value if axis.get_scale() == "log" else max(map(abs, axis.get_view_interval()))
-        for size, prefix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-            if value and scale >= max(size, 1e4):
-                return f"{value / size:,.6g}{prefix}"
-        return f"{value:z,.6g}"
+        return tick_label(value, scale)
 
 
 def inline_svg(figure: Figure) -> str:
