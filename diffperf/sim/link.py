@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import Float
@@ -10,13 +11,15 @@ from diffperf.gpu import Gpu
 from diffperf.sim.sums import KernelRun
 from diffperf.trace.array_names import Buffer
 from diffperf.trace.kernel import FIRST_STAND_IN, LINE_BYTES, SECTOR_BYTES, Kernel
-from diffperf.trace.recorded.launch import Launch
+
+if TYPE_CHECKING:  # it imports PyArrow, which a cached trace does without
+    from diffperf.trace.recorded.launch import Launch
 
 LINK_SHARE = 0.8  # of its peak, after the headers of packets
 _KEY = "link.gbytes_per_s"
 
 
-def link_bytes(launch: Launch, host_buffers: Sequence[Buffer]) -> int:
+def link_bytes(launch: "Launch", host_buffers: Sequence[Buffer]) -> int:
     """A sector crosses once each way: the caches are taken to hold it for any further use."""
     main = launch.main
     moved = _traced_bytes(main.kernel, host_buffers)

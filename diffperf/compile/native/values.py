@@ -147,16 +147,19 @@ def rows_of(graph: Graph, value: Value, axes: Axes, shape: Sequence[int] = ()) -
         row = (*(slice(None) if i in axes else at for i, at in enumerate(index)), ...)
         if isinstance(value, Stored):
             view = np.broadcast_to(value.view[row], window)
-            nodes[index] = _read(graph, value.cell.buffer, _places(view, value.origin))
+            nodes[index] = _read_view(graph, value.cell.buffer, view, value.origin)
         else:
             nodes[index] = _constant(graph, np.broadcast_to(value[row], window).ravel())
     return nodes
 
 
-def _places(view: np.ndarray, origin: int) -> np.ndarray:
-    """Where the elements of a view lie in its buffer."""
+def _read_view(graph: Graph, buffer: Buffer, view: np.ndarray, origin: int) -> Node:
+    first = view.ctypes.data - origin
+    if view.flags.c_contiguous:
+        return graph.pure("load", buffer.kind, lanes=view.size, buffer=buffer, detail=first)
     steps = np.ix_(*(np.arange(n) * step for n, step in zip(view.shape, view.strides, strict=True)))
-    return np.ravel(view.ctypes.data - origin + sum(steps)).astype(np.int32)
+    places = np.ravel(first + sum(steps)).astype(np.int32)
+    return graph.pure("gather", buffer.kind, _constant(graph, places), buffer=buffer)
 
 
 def _offset(index: tuple[int, ...], view: np.ndarray) -> int:
@@ -168,13 +171,6 @@ def _strided(graph: Graph, offset: int, stride: int, lanes: int) -> Node:
     return graph.pure("add", INT, steps, graph.const(INT, offset))
 
 
-def _read(graph: Graph, buffer: Buffer, places: np.ndarray) -> Node:
-    if (np.diff(places) == 1).all():
-        first = places[0].item()
-        return graph.pure("load", buffer.kind, lanes=len(places), buffer=buffer, detail=first)
-    return graph.pure("gather", buffer.kind, _constant(graph, places), buffer=buffer)
-
-
 def _constant(graph: Graph, row: np.ndarray) -> Node:
     kind = kind_of(row.dtype)
     if (row == row[0]).all():
@@ -183,7 +179,7 @@ def _constant(graph: Graph, row: np.ndarray) -> Node:
         return _strided(graph, row[0].item(), (row[1] - row[0]).item(), len(row))
     key = kind, row.tobytes()
     buffer = graph.known.setdefault(key, Buffer(kind, len(row), constant=row))
-    return _read(graph, buffer, np.arange(len(row)))
+    return graph.pure("load", kind, lanes=len(row), buffer=buffer, detail=0)
 
 
 def stored(graph: Graph, value: Value) -> Stored:

@@ -233,22 +233,24 @@ def dispatch(
     member = slot - block_start
     placed = served & (member >= 0) & (member < program.warps_per_block)
     warp = jnp.where(placed, program.first_warp + block * program.warps_per_block + member, 0)
-    position, end, request, op = columns(take(program.warps, warp))
-    new = placed & (position < end)
+    # Flat, since code for each row of slots would take long to compile.
+    position, end, request, op = columns(take(program.warps, warp.reshape(-1)))
+    new = placed & (position < end).reshape(placed.shape)
 
     turn_cycles = setup.machine["launch.dispatch_cycles"]
     first_turn = latest(blocks.next_turn, jnp.where(served, vacancy, NEVER).min())
     turn = jnp.where(turn_cycles > 0, first_turn + (block - blocks.dispatched) * turn_cycles, 0)
     cycle = latest(vacancy, turn) + _turnover_cycles(setup, block)
     kind, past = jnp.int32(Kind.COMPUTE), jnp.float32(0)
+    first_slot = jnp.broadcast_to(block_start, new.shape).reshape(-1)
     fresh = Cursor(
-        position, end, request, op, kind, jnp.int32(0), block_start, jnp.int32(0), past, past
+        position, end, request, op, kind, jnp.int32(0), first_slot, jnp.int32(0), past, past
     )
     warps = warps._replace(
         absent_until=jnp.where(new, cycle + _FIRST_ISSUE_CYCLES, warps.absent_until),
         port_until=jnp.where(new, 0, warps.port_until),
-        unit=jnp.where(new, setup.code.info_of(op).unit, warps.unit),
-        cursors=warps.cursors.moved(slot * len(sm) + sm, fresh, new),
+        unit=jnp.where(new, setup.code.info_of(op).unit.reshape(new.shape), warps.unit),
+        cursors=warps.cursors.moved(jnp.arange(new.size, dtype=jnp.int32), fresh, new.reshape(-1)),
         blame=warps.blame
         and warps.blame._replace(last_access=jnp.where(new, -1, warps.blame.last_access)),
     )

@@ -11,7 +11,6 @@ from jaxtyping import Int64
 from diffperf.isa.terms import SUBCORES
 from diffperf.trace.header import Header
 from diffperf.trace.kernel import ALL_SECTORS, FIRST_LOCAL_LINE, Kernel, Part, Residency
-from diffperf.trace.recorded.convert import kernel_of
 from diffperf.trace.recorded.passes import with_passes_apart
 from diffperf.trace.recorded.recording import Recording
 from diffperf.trace.recorded.thinning import FEWEST_TURNS, thinned
@@ -76,6 +75,8 @@ class Excerpt:
 
     @cached_property
     def kernel(self) -> Kernel:
+        from diffperf.trace.recorded.convert import kernel_of  # PyArrow is slow to import
+
         kernel = replace(kernel_of(self.header, self.recordings), l2=self.l2, is_cut=self.is_cut)
         if not self.is_thinned:
             return kernel

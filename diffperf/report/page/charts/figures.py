@@ -20,11 +20,11 @@ def figure_of(plot: Plot) -> Figure:
             named.add(series)
         x, y = ("log" if each.is_log else "linear" for each in (plot.x, plot.y))
         axes.set(xscale=x, yscale=y, xlabel=plot.x.title, ylabel=plot.y.title)
-        _set_ticks(axes.xaxis, plot.x)
         if plot.y.is_named:
             style.label_rows(axes, list(plot.y.ticks.values()))
         else:
             _set_ticks(axes.yaxis, plot.y)
+        _set_ticks(axes.xaxis, plot.x)
         axes.set(xlim=plot.x[:2], ylim=plot.y[:2])
         axes.axis("on" if plot.x.ticks else "off")
         style.legend_on_top(figure)
