@@ -17,6 +17,7 @@ MOST_BANKS = 8  # per sub-core; more would hardly ever conflict
 ARBITERS = "sm.accelsim_arbiters"
 _WRITES_AHEAD_CYCLES = 31  # the bits of a word
 _LONGEST_READ_CYCLES = 4
+_SAMPLED_CYCLES = 4  # no unit is quicker, so their results are all known
 
 FIELDS = {
     "sm.register_banks": counted("banks", 4, 128, "Register banks per SM", "gpgpu_num_reg_banks", allowed=(4, 8, 16, 32, 64, 128), traced_up_to=128),  # noqa: E501
@@ -101,6 +102,17 @@ def expect_result(
     is_noted = issue.happens & _is_timed(setup, info) & (ahead < _WRITES_AHEAD_CYCLES)
     writes = _is_written(setup, _unshifted_banks(setup, issue), info)
     return collectors._replace(writes=collectors.writes | writes * once(bit(ahead) * is_noted))
+
+
+def load_port_cycles(setup: Setup, collectors: Collectors) -> Float[Array, "4 sms"]:
+    """That a shared load's result takes to enter a bank, in which other results go first.
+
+    Those of its own cycle have yet to issue, so the next few cycles stand in for it.
+    """
+    assert collectors.writes is not None
+    soon = jax.lax.population_count(collectors.writes & ((1 << _SAMPLED_CYCLES) - 1 << 1))
+    taken = over(jnp.add, soon) / (_SAMPLED_CYCLES * setup.machine["subcore_banks"])
+    return snap(1 / (1 - jnp.minimum(taken, 0.5)))
 
 
 def _catch_up(collectors: Collectors, issue: Issue) -> Collectors:

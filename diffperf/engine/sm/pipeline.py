@@ -28,9 +28,10 @@ from diffperf.engine.sm.collectors import (
 from diffperf.engine.sm.overtaking import Waiting
 from diffperf.engine.sm.schedulers import Issue
 from diffperf.support.deferred import Array, jax, jnp
-from diffperf.trace.kernel import Kind, Unit
+from diffperf.trace.kernel import NO_REGISTER, Kind, Unit
 
 _EARLIEST_ARRIVAL_CYCLES = 3  # from an issue to the unit
+_LOAD_PORT_SLACK_CYCLES = 4
 _COUNTERS = {
     "blocked_compute_cycles": "That instructions waited for a compute unit: GCStack's Q_com",
     "blocked_memory_cycles": "That they waited for the LD/ST unit: its Q_mem",
@@ -55,6 +56,8 @@ class Pipelines(NamedTuple):
     waiting: Waiting | None
     ldst_free: Float[Array, " sms"]
     ldst_blocker: Int[Array, " sms"]
+    # With Accel-Sim's arbiters: when a shared load can start and find the way to the banks free.
+    load_port_free: Float[Array, " sms"]
     counts: Counts
 
 
@@ -79,7 +82,7 @@ def _idle(setup: Setup, _: None) -> Pipelines:
     units = jnp.zeros((pipes.port_count(setup.shape), SUBCORES, setup.shape.sms), jnp.float32)
     times, counts = units[0, 0], no_counts(_COUNTERS, units.shape[1:])
     idle = idle_collectors(setup.shape), overtaking.none_waiting(setup.shape)
-    return Pipelines(units, units, units, *idle, times, times.astype(jnp.int32), counts)
+    return Pipelines(units, units, units, *idle, times, times.astype(jnp.int32), times, counts)
 
 
 def issue_register_free(pipelines: Pipelines, unit: Int[Array, "4 sms"]) -> Float[Array, "4 sms"]:
@@ -97,7 +100,7 @@ def execute(
     precedes = _order_of_arrival(arrival, on_ldst)
     interval, result_cycles = setup.code.timing_of(op)
     holds = once(jnp.where(on_ldst, interval, 0))
-    pipelines, ldst_start = _share_ldst(pipelines, issue, info, holds, precedes, pushback)
+    pipelines, ldst_start = _share_ldst(setup, pipelines, issue, info, holds, precedes, pushback)
     unit_free = jnp.where(on_ldst, ldst_start, choose_row(pipelines.unit_free, info.unit))
     start = once(latest(arrival, unit_free))
 
@@ -181,6 +184,7 @@ def _order_of_arrival(
 
 
 def _share_ldst(
+    setup: Setup,
     pipelines: Pipelines,
     issue: Issue,
     info: OpInfo,
@@ -194,6 +198,9 @@ def _share_ldst(
     # sub-core that runs ahead hold the unit against instructions that really come first.
     soonest = issue.sm_cycle + _EARLIEST_ARRIVAL_CYCLES
     free, total = once((latest(pipelines.ldst_free, soonest, pushback.until), over(jnp.add, holds)))
+    if ARBITERS in setup.shape.on:
+        loads = (holds > 0) & (info.kind == Kind.SHARED) & (info.destination != NO_REGISTER)
+        pipelines, free = _through_load_port(setup, pipelines, free, loads)
 
     conflict = jnp.where(info.kind == Kind.SHARED, Blocker.BANK_CONFLICT, Blocker.UNCOALESCED)
     repeats = (holds > 0) & (info.passes > 1)
@@ -203,6 +210,18 @@ def _share_ldst(
         ldst_free=jnp.where(total > 0, free + total, pipelines.ldst_free),
         ldst_blocker=jnp.where(total > 0, blocker, pipelines.ldst_blocker),
     ), free + ahead
+
+
+def _through_load_port(
+    setup: Setup, pipelines: Pipelines, free: Float[Array, " sms"], loads: Bool[Array, "4 sms"]
+) -> tuple[Pipelines, Float[Array, " sms"]]:
+    """Results that wait for a bank close the gaps in shared memory's pipeline, then stall it."""
+    each = collectors.load_port_cycles(setup, pipelines.collectors)
+    total = over(jnp.add, jnp.where(loads & setup.machine[ARBITERS], each, 0))
+    before = pipelines.load_port_free
+    after = jnp.where(total > 0, latest(before, free) + total, before)
+    free = jnp.where(total > 0, latest(free, before - _LOAD_PORT_SLACK_CYCLES), free)
+    return pipelines._replace(load_port_free=after), once(free)
 
 
 PIPELINES = Component(
