@@ -28,10 +28,13 @@ def compile_program(program: ClosedJaxpr, donated: Sequence[bool]) -> MachineCod
     passes = llvm.create_new_module_pass_manager()
     passes.add_instruction_combine_pass()
     passes.run(module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options()))
-    # Operations are in a good order already, and reordering them takes most of LLVM's time.
-    llvm.set_option("diffperf", "-enable-misched=false")
+    # Operations are in a good order already and their addresses plain, and to improve on either
+    # takes most of LLVM's time.
+    for option in "-enable-misched=false", "-disable-lsr=true":
+        llvm.set_option("diffperf", option)
     try:
         object_file = target.emit_object(module)
     finally:
-        llvm.set_option("diffperf", "-enable-misched=true")
+        for option in "-enable-misched=true", "-disable-lsr=false":
+            llvm.set_option("diffperf", option)
     return MachineCode(object_file, scratch_bytes, list(donated), outputs)
