@@ -1,6 +1,7 @@
 """The `diffperf` command. Nothing slow is imported until there is work to do."""
 
 import atexit
+import ctypes
 import gc
 import io
 import os
@@ -31,6 +32,7 @@ from diffperf.support import deferred
 from diffperf.support.errors import InputError, ProgramFailed, SimulationError
 
 _OBJECTS_PER_COLLECTION = 50_000
+_MALLOC_BYTES = {-1: 128 << 20, -3: 32 << 20}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
 VERBS = {
     each.VERB.name: each.VERB
     for each in (
@@ -57,6 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
         atexit.register(_skip_last_collection)
         deferred.postpone()
+        _keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may hold any character
     try:
@@ -76,6 +79,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("interrupted", *getattr(stop, "__notes__", ()), sep="\n", file=sys.stderr)
         return 130
     return 0
+
+
+def _keep_freed_memory() -> None:
+    """Or each large array is mapped and faulted in anew, which takes a tenth of a short run."""
+    if sys.platform == "linux":
+        for option, size_bytes in _MALLOC_BYTES.items():
+            ctypes.CDLL(None).mallopt(option, size_bytes)
 
 
 def _skip_last_collection() -> None:

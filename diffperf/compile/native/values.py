@@ -121,7 +121,8 @@ def lane_axes(*values: Value) -> Axes:
         elif max(extents) > _MOST_SCALARS:
             axes = (int(np.argmax(extents)),)
     # Spelling out two axes of a large array makes more code than the CPU's caches hold.
-    large = math.prod(extents[:-2]) >= _FEWEST_FOLDED_ROWS and extents[-2] > 1
+    rows = math.prod(extents[:-2])
+    large = rows >= _FEWEST_FOLDED_ROWS and 1 < extents[-2] <= rows
     return (last - 1, last) if axes == (last,) and large and extents[last] % WIDTH == 0 else axes
 
 
