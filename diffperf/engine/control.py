@@ -5,7 +5,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from jaxtyping import Bool, Float, Int
 
+from diffperf.compile.native import LANES_APART
 from diffperf.engine.arrays import NEVER
+from diffperf.engine.shape import ASYNCHRONOUS, IDLE_SMS_SKIPPED, Shape
 from diffperf.support.deferred import Array, jax, jnp
 
 T = TypeVar("T")
@@ -38,6 +40,14 @@ class Due(NamedTuple):
 def only_if(wanted: Bool[Array, ""], step: Callable[[T], T], state: T) -> T:
     """Skip a step that would change nothing."""
     return jax.lax.cond(in_any_design(wanted), step, lambda state: state, state)
+
+
+def in_sms(shape: Shape, due: Bool[Array, " sms"], step: Callable[[T], T], state: T) -> T:
+    """For a step in which each SM that is `due` changes only its own state, and no other does."""
+    if IDLE_SMS_SKIPPED not in shape.on or ASYNCHRONOUS in shape.on:  # clusters signal each other
+        return step(state)
+    with jax.named_scope(LANES_APART):
+        return only_if(due.any(), step, state)
 
 
 class Pace:

@@ -7,6 +7,7 @@ from diffperf.isa.terms import SUBCORES as SUBCORES
 from diffperf.support.deferred import registered
 
 ASYNCHRONOUS = "asynchronous units"  # in `Shape.on`, for a trace that uses any
+IDLE_SMS_SKIPPED = "idle SMs skipped"  # likewise, for the CPU compiler
 
 
 @dataclass(frozen=True)

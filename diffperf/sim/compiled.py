@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from diffperf.engine import chunk, loop
 from diffperf.engine.chunk import Report, Run
 from diffperf.engine.machine import bind
 from diffperf.engine.program import Launch, Program
-from diffperf.engine.shape import Shape
+from diffperf.engine.shape import IDLE_SMS_SKIPPED, Shape
 from diffperf.engine.state import Residue
 from diffperf.support.deferred import Array, jax, jnp
 
@@ -96,6 +97,8 @@ def loop_for(
     native = lanes == 1 and not wants_xla()
     usual = NATIVE_CHUNK_ROUNDS if native else XLA_CHUNK_ROUNDS
     in_turns = prefers_turns() and not native if in_turns is None else in_turns
+    if native and not in_turns:
+        shape = replace(shape, on=(*shape.on, IDLE_SMS_SKIPPED))
     return _loop(shape, lanes, chunk_rounds or usual, native, in_turns)
 
 

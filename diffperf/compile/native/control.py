@@ -88,9 +88,16 @@ def scan(
 
 
 def cond(
-    graph: Graph, evaluate: Evaluate, inputs: list[Value], branches: Sequence[ClosedJaxpr], **_: Any
+    graph: Graph,
+    evaluate: Evaluate,
+    inputs: list[Value],
+    branches: Sequence[ClosedJaxpr],
+    is_apart: bool,
+    **_: Any,
 ) -> list[Value]:
+    """See `LANES_APART`."""
     which, operands = _scalar(graph, inputs[0]), inputs[1:]
+    any_lane = which.args[0] if is_apart and which.op == "select" else which
     results: list[Any] = branches[0].out_avals
     # A result that some branch passes through takes its operand's place.
     passed: dict[int, int] = {}
@@ -109,6 +116,8 @@ def cond(
     for number, branch in enumerate(branches):
         with graph.block(buffers, repeats=False):
             graph.mark("leave_unless", compare("eq", graph, which, graph.const(INT, number)))
+            if number and any_lane.op == "reduce" and any_lane.detail[0] == "or":
+                graph.mark("apart", *any_lane.args)
             given = [
                 Stored.whole(homes[place], value.shape) if place in homes else value
                 for place, value in enumerate(operands)

@@ -12,7 +12,7 @@ FLOAT, INT, BOOL = "float", "i32", "i1"
 _KINDS = {np.dtype(np.float32): FLOAT, np.dtype(np.int32): INT, np.dtype(np.bool_): BOOL}
 WIDTH = 16  # lanes in a vector of AVX-512; any other CPU gets half as many
 WRITES = ("store", "scatter")
-MARKERS = ("enter", "leave_unless", "repeat", "leave")
+MARKERS = ("enter", "leave_unless", "apart", "repeat", "leave")
 
 
 class UnsupportedError(Exception):
@@ -53,6 +53,7 @@ class Node:
              `detail` is a `Scatter`
     tile     a shorter row, repeated
     reduce   all lanes to a scalar; `detail` names the LLVM reduction
+    apart    the rest of the block changes only the lanes of this mask, each by itself
     """
 
     op: str

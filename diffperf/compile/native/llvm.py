@@ -9,7 +9,7 @@ from diffperf.compile.native.graph import FLOAT, INT, WIDTH, WRITES, Buffer, Nod
 from diffperf.compile.native.handing import Schedule
 from diffperf.compile.native.memory import WIDEST, Memory
 from diffperf.compile.native.scatters import Scatters
-from diffperf.compile.native.stages import REMADE, Stage
+from diffperf.compile.native.stages import REMADE, Stage, can_group
 
 
 def module_text(plan: Schedule, vector_lanes: int) -> tuple[str, int]:
@@ -18,7 +18,7 @@ def module_text(plan: Schedule, vector_lanes: int) -> tuple[str, int]:
     memory = Memory(code, narrow=vector_lanes < WIDTH)
     writer = _Writer(plan, code, memory, vector_lanes)
     for number, stage in enumerate(plan.stages):
-        writer.stage(stage)
+        writer.stage(stage, number)
         memory.release_temporaries(number)
     lines = [
         *code.declarations,
@@ -38,24 +38,25 @@ class _Writer:
         self._scalars: dict[Node, str] = {}
         self._kept: dict[Node, Buffer] = {}  # rows that later stages read
         self._blocks: list[str] = []
+        self._group: tuple[str, int] | None = None  # its first lane, and the lanes of all groups
         self._scatters = Scatters(code, memory)
         # Of the stage that is being written.
         self._names: dict[Node, str] = {}
         self._columns: dict[Hashable, list[str]] = {}
         self._width, self._first_lane = 1, "0"
 
-    def stage(self, stage: Stage) -> None:
+    def stage(self, stage: Stage, number: int) -> None:
         if stage.lanes == 0:
-            return self._marker(stage.nodes[0])
+            return self._marker(stage.nodes[0], number)
         code, label = self._code, f"lanes{len(self._code.body)}"
         width = next(each for each in self._widths if stage.lanes % each == 0)
         self._names = self._scalars if stage.lanes == 1 else {}
         self._columns.clear()
-        first = "0"
-        if stage.lanes > width:
+        first, stride = self._group if self._group and stage.lanes > 1 else ("0", width)
+        if stage.lanes > stride:
             code.enter(f"{label}.before")
             code.enter(label)
-            first = code.emit(f"phi i64 [0, %{label}.before], [%{label}.next, %{label}.last]")
+            first = code.emit(f"phi i64 [{first}, %{label}.before], [%{label}.next, %{label}.last]")
         self._width, self._first_lane = width, first
         for node in self._in_order(stage):
             self._names[node] = self._operation(node)
@@ -67,11 +68,27 @@ class _Writer:
             assert read.buffer
             rows = self._kept[read.args[0]]
             self._memory.prefetch(read.buffer, read.detail[0], rows, first, width)
-        if stage.lanes > width:
-            code.enter(f"{label}.last")
-            code.body.append(f"%{label}.next = add nuw nsw i64 {first}, {width}")
-            more = code.emit(f"icmp ult i64 %{label}.next, {stage.lanes}")
-            code.body += [f"br i1 {more}, label %{label}, label %{label}.end", f"{label}.end:"]
+        if stage.lanes > stride:
+            self._close_loop(label, first, stride, stage.lanes)
+
+    def _close_loop(self, label: str, first: str, stride: int, lanes: int) -> None:
+        code = self._code
+        code.enter(f"{label}.last")
+        code.body.append(f"%{label}.next = add nuw nsw i64 {first}, {stride}")
+        more = code.emit(f"icmp ult i64 %{label}.next, {lanes}")
+        code.body += [f"br i1 {more}, label %{label}, label %{label}.end", f"{label}.end:"]
+
+    def _open_groups(self, mask: Node) -> None:
+        """A loop around the rest of the block, over the vectors of lanes in which `mask` holds."""
+        code, label, width = self._code, f"{self._blocks[-1]}.group", self._widths[0]
+        code.enter(f"{label}.before")
+        code.enter(label)
+        first = code.emit(f"phi i64 [0, %{label}.before], [%{label}.next, %{label}.last]")
+        lanes = self._memory.load(self._kept[mask], 0, first, width)
+        bits = code.emit(f"bitcast {vector(mask.kind, width)} {lanes} to i{width}")
+        holds = code.emit(f"icmp ne i{width} {bits}, 0")
+        code.body += [f"br i1 {holds}, label %{label}.on, label %{label}.last", f"{label}.on:"]
+        self._group = first, mask.lanes
 
     def _in_order(self, stage: Stage) -> Iterator[Node]:
         """Each operation just before its first use, which keeps few values in registers.
@@ -94,7 +111,7 @@ class _Writer:
                 waiting += readers.pop(node.args, ()) if node.buffer else ()
                 yield node
 
-    def _marker(self, node: Node) -> None:
+    def _marker(self, node: Node, number: int) -> None:
         code = self._code
         if node.op == "enter":
             self._blocks.append(f"block{len(code.body)}")
@@ -102,8 +119,14 @@ class _Writer:
         elif node.op == "leave_unless":
             going, label = self._scalar(node.args[0]), self._blocks[-1]
             code.body += [f"br i1 {going}, label %{label}.on, label %{label}.end", f"{label}.on:"]
+        elif node.op == "apart":
+            if can_group(self._plan.stages[number + 1 :], node.args[0].lanes):
+                self._open_groups(node.args[0])
         else:
             label = self._blocks.pop()
+            if self._group:
+                (first, lanes), self._group = self._group, None
+                self._close_loop(f"{label}.group", first, self._widths[0], lanes)
             code.body += [f"br label %{label}{'.end' * (node.op == 'leave')}", f"{label}.end:"]
 
     def _scalar(self, node: Node) -> str:

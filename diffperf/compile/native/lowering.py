@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal
 
+from diffperf.compile.native import LANES_APART
 from diffperf.compile.native.control import CONTROL
 from diffperf.compile.native.function import Output
 from diffperf.compile.native.graph import Buffer, Graph, UnsupportedError, kind_of
@@ -93,6 +94,8 @@ def _apply(graph: Graph, equation: Any, inputs: list[Value]) -> Value | list[Val
     name, params = equation.primitive.name, equation.params
     if name in _CALLS:
         return _evaluate(graph, params[_CALLS[name]], inputs)
+    if name == "cond":
+        params = params | {"is_apart": str(equation.source_info.name_stack).endswith(LANES_APART)}
     if name in CONTROL:
         return CONTROL[name](graph, partial(_evaluate, graph), inputs, **params)
     if name in PRIMITIVES:

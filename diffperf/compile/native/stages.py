@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from itertools import takewhile
 
-from diffperf.compile.native.graph import MARKERS, WRITES, Buffer, Graph, Node
+from diffperf.compile.native.graph import MARKERS, WIDTH, WRITES, Buffer, Graph, Node
 
 # These are cheaper to make again than to keep.
 REMADE = ("const", "lane")
@@ -56,6 +57,28 @@ def are_rivals(first: Node, second: Node) -> bool:
         return False
     is_indexed = {first.op, second.op} - {"load", "store"}
     return bool(is_indexed) or -first.lanes < first.detail - second.detail < second.lanes
+
+
+def can_group(following: list[Stage], lanes: int) -> bool:
+    """Whether the stages up to the end of their block can run a vector of `lanes` at a time."""
+    stages = list(takewhile(lambda stage: stage.lanes, following))
+    if lanes % WIDTH or following[len(stages)].nodes[0].op != "leave":
+        return False
+    nodes = [node for stage in stages for node in stage.nodes]
+    # A table that is indexed may have its lanes anywhere.
+    indexed = {node.buffer for node in nodes if node.op in ("gather", "column", "scatter")}
+
+    def is_own(node: Node) -> bool:
+        if node.lanes == 1:
+            return node.op not in ("reduce", *WRITES)
+        if node.op in ("load", "store") and node.detail % lanes:
+            return False
+        is_copy = node.op == "store" and node.buffer in indexed
+        return not (
+            is_copy or node.lanes % lanes or (node.op == "tile" and node.args[0].lanes % lanes)
+        )
+
+    return all(map(is_own, nodes))
 
 
 def _live(graph: Graph, results: Iterable[Buffer]) -> set[Node]:

@@ -1,11 +1,13 @@
 """The lookup stage. In each step every SM's L1 takes the next line of its oldest access."""
 
+from functools import partial
+
 from jaxtyping import Bool
 
 from diffperf.engine import horizons
 from diffperf.engine.arrays import NEVER, earliest, once, take
 from diffperf.engine.buffers import packets, tags
-from diffperf.engine.control import ANY_TIME, Due, Pace
+from diffperf.engine.control import ANY_TIME, Due, Pace, in_sms
 from diffperf.engine.l1 import accesses, cache, completions, residency
 from diffperf.engine.l1.completions import Completions, Record
 from diffperf.engine.l1.prefetch import prefetch
@@ -27,7 +29,7 @@ def look_up_lines(setup: Setup, state: State, pace: Pace) -> State:
 
     return pace.while_due(
         plan,
-        lambda state, _, due: _step(setup, state, due),
+        lambda state, _, due: in_sms(setup.shape, due, partial(_step, setup, due), state),
         state,
         _TURN_STEPS,
         earliest(horizons.reply_cycle(setup, state), ANY_TIME),
@@ -35,7 +37,7 @@ def look_up_lines(setup: Setup, state: State, pace: Pace) -> State:
     )
 
 
-def _step(setup: Setup, state: State, due: Bool[Array, " sms"]) -> State:
+def _step(setup: Setup, due: Bool[Array, " sms"], state: State) -> State:
     queue, l1 = state.accesses, state.l1
     l1 = l1._replace(lines=residency.invalidate(l1.lines, setup.launch, l1.stages.served, due))
     access, request = accesses.oldest(queue), next_request(setup, queue)

@@ -2,7 +2,7 @@
 
 from diffperf.engine import horizons
 from diffperf.engine.arrays import NEVER, earliest, latest
-from diffperf.engine.control import Pace
+from diffperf.engine.control import Pace, in_sms
 from diffperf.engine.l1 import backpressure, miss_queue
 from diffperf.engine.l1.cache import next_lookup_cycle
 from diffperf.engine.program import Setup
@@ -32,7 +32,9 @@ def send_misses(setup: Setup, state: State, pace: Pace) -> State:
 
     misses, outgoing, stages = pace.while_due(
         plan,
-        lambda each, choice, due: miss_queue.step(machine, each, choice, due),
+        lambda each, choice, due: in_sms(
+            setup.shape, due, lambda own: miss_queue.step(machine, own, choice, due), each
+        ),
         miss_queue.Sender(l1.misses, link.inputs, l1.stages),
         _TURN_STEPS,
         quorum=_QUORUM * horizons.issuing_sms(setup, state, own),

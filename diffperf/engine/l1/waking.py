@@ -1,11 +1,13 @@
 """The completion stage. In each step every SM tells a warp when one of its accesses completes."""
 
+from functools import partial
+
 from jaxtyping import Bool
 
 from diffperf.engine.accounts import detail
 from diffperf.engine.arrays import is_any, latest, put
 from diffperf.engine.asynchronous import mbarriers
-from diffperf.engine.control import Due, Pace
+from diffperf.engine.control import Due, Pace, in_sms
 from diffperf.engine.l1 import completions
 from diffperf.engine.l1.completions import Record
 from diffperf.engine.program import OpInfo, Setup
@@ -21,13 +23,13 @@ _TURN_STEPS = 6
 def wake_warps(setup: Setup, state: State, pace: Pace) -> State:
     return pace.while_due(
         lambda state: Due(state.completions.done.first_cycle),
-        lambda state, _, due: _step(setup, state, due),
+        lambda state, _, due: in_sms(setup.shape, due, partial(_step, setup, due), state),
         state,
         _TURN_STEPS,
     )
 
 
-def _step(setup: Setup, state: State, due: Bool[Array, " sms"]) -> State:
+def _step(setup: Setup, due: Bool[Array, " sms"], state: State) -> State:
     table, access, record = completions.take_done(state.completions, due)
     info, books = setup.code.info_of(record.op), state.books
     table = completions.release_copy(table, access, record, due & (info.kind == Kind.ASYNC_COPY))

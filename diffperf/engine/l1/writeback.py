@@ -1,5 +1,6 @@
 """Replies at the SMs: each fills its sector, and those that waited are written back in turn."""
 
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxtyping import Bool, Float, Int
@@ -8,7 +9,7 @@ from diffperf.engine.arrays import NEVER, latest, once, put, take
 from diffperf.engine.buffers import packets, tags
 from diffperf.engine.buffers.queues import Fifo
 from diffperf.engine.component import Component
-from diffperf.engine.control import Due, Pace
+from diffperf.engine.control import Due, Pace, in_sms
 from diffperf.engine.fields import choice
 from diffperf.engine.l1 import completions
 from diffperf.engine.l1.cache import L1
@@ -63,7 +64,9 @@ def write_back(setup: Setup, state: "State", pace: Pace) -> "State":
     link = state.crossbars.replies
     replies, port, l1, table = pace.while_due(
         _plan,
-        lambda each, plan, due: _step(setup, each, plan.cycle, due),
+        lambda each, plan, due: in_sms(
+            setup.shape, due, partial(_step, setup, plan.cycle, due), each
+        ),
         _Receiver(link.outputs, state.port, state.l1, state.completions),
         _TURN_STEPS,
     )
@@ -76,7 +79,7 @@ def _plan(receiver: _Receiver) -> Due:
     return Due(once(jnp.where(receiver.completions.has_room, cycle, NEVER)))
 
 
-def _step(setup: Setup, receiver: _Receiver, cycle: Array, due: Bool[Array, " sms"]) -> _Receiver:
+def _step(setup: Setup, cycle: Array, due: Bool[Array, " sms"], receiver: _Receiver) -> _Receiver:
     machine, (replies, port, cache, table) = setup.machine, receiver
     fresh = once(due & (port.waiters_left == 0))
     reply = packets.with_port(replies.first, jnp.arange(len(due), dtype=jnp.int32))

@@ -6,9 +6,9 @@ from jaxtyping import Int
 
 from diffperf.engine import horizons
 from diffperf.engine.accounts.charging import charge_issue
-from diffperf.engine.arrays import NEVER, is_any, latest, once, take
+from diffperf.engine.arrays import NEVER, is_any, latest, once, over, take
 from diffperf.engine.asynchronous import products
-from diffperf.engine.control import Pace
+from diffperf.engine.control import Pace, in_sms
 from diffperf.engine.l1 import accesses, backpressure
 from diffperf.engine.program import OpInfo, Setup
 from diffperf.engine.sm import blocks, control_bits, pipeline, schedulers
@@ -40,7 +40,13 @@ def issue_instructions(setup: Setup, state: State, pace: Pace) -> State:
 
 def _step(setup: Setup, state: State, is_wanted: Array | bool) -> State:
     horizon = jnp.where(is_wanted, horizons.issue_cycle(setup, state), -NEVER)
-    chosen, issue = schedulers.choose(setup, state, horizon)
+    chance = schedulers.next_chance(state, horizon)
+    due = over(jnp.logical_or, chance.happens)
+    return in_sms(setup.shape, due, partial(_issue, setup, chance), state)
+
+
+def _issue(setup: Setup, chance: schedulers.Chance, state: State) -> State:
+    chosen, issue = schedulers.choose(setup, state, chance)
     before = state.warps.cursors.of(issue.slot)
     info = setup.code.info_of(before.op)
     pushback = backpressure.pushback(state.l1.stages, state.accesses)

@@ -33,6 +33,15 @@ class Schedulers(NamedTuple):
     policy: Running  # its arrays have the 4 * sms lanes last
 
 
+class Chance(NamedTuple):
+    """Which sub-cores issue in a step, and when."""
+
+    ready: Float[Array, "rows 4 sms"]  # from when each slot can
+    cycle: Float[Array, "4 sms"]
+    sm_cycle: Float[Array, " sms"]
+    happens: Bool[Array, "4 sms"]
+
+
 class Issue(NamedTuple):
     """At most one instruction from every sub-core."""
 
@@ -65,23 +74,25 @@ def _idle(setup: Setup, _: None) -> Schedulers:
     )
 
 
-def _next_issue_cycle(state: "State") -> Float[Array, "4 sms"]:
-    ready = over(jnp.minimum, state.ready_cycle())
-    return once(earliest(latest(ready, state.schedulers.clock), NEVER))
+def _next_issue_cycle(state: "State", ready: Float[Array, "rows 4 sms"]) -> Float[Array, "4 sms"]:
+    return once(earliest(latest(over(jnp.minimum, ready), state.schedulers.clock), NEVER))
 
 
 def first_issue_cycle(_: Setup, state: "State") -> Float[Array, " sms"]:
-    return over(jnp.minimum, _next_issue_cycle(state))
+    return over(jnp.minimum, _next_issue_cycle(state, state.ready_cycle()))
 
 
-def choose(setup: Setup, state: "State", horizon: Float[Array, " sms"]) -> tuple[Schedulers, Issue]:
+def next_chance(state: "State", horizon: Float[Array, " sms"]) -> Chance:
     """Skip to the first cycle in which a warp is ready, unless that is past `horizon`."""
-    schedulers, cycle = state.schedulers, _next_issue_cycle(state)
+    cycle = _next_issue_cycle(state, ready := state.ready_cycle())
     sm_cycle = once(over(jnp.minimum, cycle))
-    happens = once(
-        (cycle <= earliest(sm_cycle + SUBCORE_SKEW_CYCLES, once(horizon))) & (cycle < NEVER)
-    )
-    row, policy = _ask_policy(setup, state, cycle, happens.reshape(-1))
+    until = earliest(sm_cycle + SUBCORE_SKEW_CYCLES, once(horizon))
+    return Chance(ready, cycle, sm_cycle, once((cycle <= until) & (cycle < NEVER)))
+
+
+def choose(setup: Setup, state: "State", chance: Chance) -> tuple[Schedulers, Issue]:
+    schedulers, (_, cycle, sm_cycle, happens) = state.schedulers, chance
+    row, policy = _ask_policy(setup, state, chance)
     chosen = once(jnp.where(happens, row.reshape(happens.shape), -1))
     lanes = jnp.arange(chosen.size, dtype=jnp.int32).reshape(chosen.shape)
     slot = once(jnp.maximum(chosen, 0) * chosen.size + lanes)
@@ -94,12 +105,13 @@ def choose(setup: Setup, state: "State", horizon: Float[Array, " sms"]) -> tuple
 
 
 def _ask_policy(
-    setup: Setup, state: "State", cycle: Float[Array, "4 sms"], happens: Bool[Array, " lanes"]
+    setup: Setup, state: "State", chance: Chance
 ) -> tuple[Int[Array, " lanes"], Running]:
+    cycle, happens = chance.cycle, chance.happens.reshape(-1)
     schedulers, warps, before = state.schedulers, state.warps, state.schedulers.policy
     rows = jnp.arange(setup.shape.rows, dtype=jnp.int32)[:, None, None]
     slots = Slots(
-        ready=state.ready_cycle() <= cycle,
+        ready=chance.ready <= cycle,
         resident=(warps.port_until < NEVER) & (warps.absent_until <= cycle),
         loading=(warps.load_until > cycle) & (warps.port_until < NEVER),
         new=schedulers.new_rows >> rows & 1 == 1,
