@@ -75,10 +75,12 @@ def rows_of(table: Array, rows: Int[Array, "..."]) -> Array:
 
 def choose_row(table: Array, row: Int[Array, "*lanes"]) -> Array:
     """Each lane's element from its `row` of a table of few rows, which is cheaper than a gather."""
-    row = once(row)
-    return functools.reduce(
-        lambda found, i: jnp.where(row == i, table[i], found), range(1, len(table)), table[0]
-    )
+    row, choices = once(row), list(table)
+    for place in range((len(choices) - 1).bit_length()):
+        is_odd, pairs = row & 1 << place != 0, zip(choices[::2], choices[1::2], strict=False)
+        unpaired = choices[-1:] * (len(choices) % 2)
+        choices = [jnp.where(is_odd, odd, even) for even, odd in pairs] + unpaired
+    return choices[0]
 
 
 def put(table: Array, rows: Int[Array, "..."], values: Any, where: Bool[Array, "..."]) -> Array:

@@ -15,6 +15,7 @@ from diffperf.compile.native.graph import BOOL, FLOAT, INT, WIDTH, Buffer, Node
 
 WIDEST = 64  # the most lanes in one turn of a loop
 _MASK = "mask"  # a truth value in all 32 bits, as a narrow CPU's comparisons give it
+_BITS = "bits"  # a truth value in each, as a mask register holds them
 _IN_MEMORY = {BOOL: "i8", _MASK: INT}
 _PERMUTED_SIZES = range(WIDTH, 5 * WIDTH, WIDTH)
 _NARROW_SEGMENT = 4  # lanes in 128 bits
@@ -31,7 +32,8 @@ class Memory:
 
     def temporary(self, node: Node, last_stage: int) -> Buffer:
         """For a row that a stage hands on: the last to come free, which is still cached."""
-        form = _MASK if node.kind == BOOL and self._narrow else node.kind, node.lanes
+        truth = _MASK if self._narrow else BOOL if node.lanes % WIDTH else _BITS
+        form = truth if node.kind == BOOL else node.kind, node.lanes
         buffer = self._spare[form].pop() if self._spare[form] else Buffer(*form)
         self._kept_until[last_stage].append(buffer)
         return buffer
@@ -156,7 +158,7 @@ class Memory:
             else:
                 at = f"getelementptr inbounds i8, ptr %scratch, i64 {self.scratch_bytes}"
                 code.prologue.append(f"{name} = {at}")
-                size_bytes = buffer.size * {BOOL: 1, "double": 8}.get(buffer.kind, 4)
+                size_bytes = buffer.size * {BOOL: 1, _BITS: 1, "double": 8}.get(buffer.kind, 4)
                 # An odd number of lines, or tables of one size would share the cache's sets.
                 self.scratch_bytes += (-(-size_bytes // ALIGNMENT_BYTES) | 1) * ALIGNMENT_BYTES
             self._pointers[buffer] = name
@@ -164,6 +166,8 @@ class Memory:
 
     def _address(self, buffer: Buffer, offset: int, first_lane: str) -> str:
         code, kind = self._code, stored_kind(buffer)
+        if buffer.kind == _BITS:
+            kind, first_lane = "i8", code.emit(f"lshr exact i64 {first_lane}, 3")
         lane = code.emit(f"getelementptr {kind}, ptr {self.pointer(buffer)}, i64 {first_lane}")
         return code.emit(f"getelementptr {kind}, ptr {lane}, i64 {offset}")
 
@@ -183,7 +187,7 @@ class Memory:
 
 
 def stored_kind(buffer: Buffer) -> str:
-    return _IN_MEMORY.get(buffer.kind, buffer.kind)
+    return BOOL if buffer.kind == _BITS else _IN_MEMORY.get(buffer.kind, buffer.kind)
 
 
 def _is_permuted(table: Buffer) -> bool:

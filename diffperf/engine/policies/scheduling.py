@@ -5,7 +5,7 @@ from typing import NamedTuple
 from jaxtyping import Bool, Int
 
 from diffperf.engine.policies.contract import Interface, built_in, first_of, stateful
-from diffperf.support.deferred import Array, jax, jnp
+from diffperf.support.deferred import Array, jnp
 
 ORDERS = ("lrr", "gto", "grro")
 
@@ -41,16 +41,20 @@ SCHEDULER = Interface("scheduler", "the number of a ready slot", _no_slots, (12,
 
 @stateful(lambda slots: jnp.zeros(slots, jnp.int32))
 def in_order(
-    slots: Slots, issued: Int[Array, " slots"], *, scheduler: Int[Array, ""]
+    slots: Slots, ranks: Int[Array, " slots"], *, scheduler: Int[Array, ""]
 ) -> tuple[Int[Array, ""], Int[Array, " slots"]]:
-    """The three orders are one policy, so that a sweep over them compiles once."""
-    # A fetch brings two instructions, and a new warp starts with a fetch.
-    issued = jnp.where(slots.new, issued + 1 & -2, issued)
-    rank = jnp.where(scheduler == ORDERS.index("gto"), slots.block, issued >> 1)
-    greedy = jnp.where(slots.number == slots.last, -1, rank)
-    in_turn = (slots.number <= slots.last) * 1
-    slot = slots.first(jax.lax.select(scheduler == ORDERS.index("lrr"), in_turn, greedy))
-    return slot, issued + (slots.number == slot)
+    """The three orders are one policy, so that a sweep over them compiles once.
+
+    Half of a slot's rank is its block under `gto`, its fetches under `grro`, and else 0. A fetch
+    brings two instructions, and a new warp starts with a fetch.
+    """
+    is_lrr, is_gto, is_grro = (scheduler == number for number in range(len(ORDERS)))
+    ranks = jnp.where(slots.new, jnp.where(is_gto, 2 * slots.block, ranks + 1 & -2), ranks)
+    # Under `lrr` every slot after the last goes first, and otherwise the last itself.
+    ahead = slots.number - slots.last
+    is_first = jnp.where(is_lrr, ahead > 0, ahead == 0)
+    slot = slots.first(jnp.where(is_first, -1, ranks >> 1))
+    return slot, ranks + (slots.number == jnp.where(is_grro, slot, -1))
 
 
 IN_ORDER = built_in("sm.scheduler", SCHEDULER, in_order, "sm.scheduler")
