@@ -55,7 +55,7 @@ class _Layout:
         self.placed = {node: number for number, each in enumerate(stages) for node in each.nodes}
         self._run = list(accumulate(stage.lanes == 0 for stage in stages))  # with no marker in it
         self._users: dict[Node, list[Node]] = defaultdict(list)
-        self._prefetched = {x.args[0] for stage in stages for x in stage.prefetches.values()}
+        self._indices = {x.args[0] for stage in stages for x in stage.indices.values()}
         self._order = {node: place for place, node in enumerate(self.placed)}
         for node in self.placed:
             for arg in node.args:
@@ -87,7 +87,7 @@ class _Layout:
             self.placed |= dict.fromkeys(own.values(), number)
 
     def _is_arithmetic(self, node: Node) -> bool:
-        return not node.buffer and node.op not in _ACROSS_LANES and node not in self._prefetched
+        return not node.buffer and node.op not in _ACROSS_LANES and node not in self._indices
 
     def _is_ahead(self, node: Node, later: int) -> bool:
         own = self.placed.get(node, later)

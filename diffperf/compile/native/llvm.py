@@ -64,7 +64,7 @@ class _Writer:
                 self._kept[node] = self._memory.temporary(node, self._plan.shared[node])
                 self._memory.store(self._kept[node], 0, first, self._names[node], width)
         self._scatters.finish()
-        for read in stage.prefetches.values():
+        for read in stage.prefetches:
             assert read.buffer
             rows = self._kept[read.args[0]]
             self._memory.prefetch(read.buffer, read.detail[0], rows, first, width)

@@ -9,7 +9,8 @@ from diffperf.compile.native.graph import MARKERS, WIDTH, WRITES, Buffer, Graph,
 
 # These are cheaper to make again than to keep.
 REMADE = ("const", "lane")
-_LARGE_TABLE = 1 << 12
+# Elements of a table whose rows are read a stage after their indices are known, and prefetched.
+_LARGE_TABLE, _PREFETCHED_TABLE = 1 << 12, 1 << 15
 
 
 @dataclass
@@ -18,7 +19,11 @@ class Stage:
 
     lanes: int
     nodes: list[Node] = field(default_factory=list)
-    prefetches: dict[Hashable, Node] = field(default_factory=dict)  # reads of later stages
+    indices: dict[Hashable, Node] = field(default_factory=dict)  # for these reads of later stages
+
+    @property
+    def prefetches(self) -> list[Node]:
+        return [x for x in self.indices.values() if x.buffer and x.buffer.size >= _PREFETCHED_TABLE]
 
 
 def stages_of(graph: Graph, results: Iterable[Buffer]) -> list[Stage]:
@@ -41,7 +46,7 @@ def stages_of(graph: Graph, results: Iterable[Buffer]) -> list[Stage]:
                 0,
             )
             if _is_distant(node) and (indexed := placed[node.args[0]]) >= floor:
-                stages[indexed].prefetches[node.args[0], node.buffer] = node
+                stages[indexed].indices[node.args[0], node.buffer] = node
                 first = max(first, indexed + 1)
             number = _stage_from(stages, first, node)
         placed[node] = number
