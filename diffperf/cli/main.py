@@ -31,7 +31,7 @@ from diffperf.cli.verbs import (
 from diffperf.support import deferred
 from diffperf.support.errors import InputError, ProgramFailed, SimulationError
 
-_OBJECTS_PER_COLLECTION = 50_000
+_OBJECTS_PER_COLLECTION = 250_000
 _MALLOC_BYTES = {-1: 128 << 20, -3: 32 << 20}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
 VERBS = {
     each.VERB.name: each.VERB

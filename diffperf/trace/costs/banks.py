@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int64, Integer, UInt64
+from jaxtyping import Bool, Int64, UInt64
 
 from diffperf.trace.kernel import LINE_BYTES, WARP_SIZE, WORD_BYTES
 
@@ -57,11 +57,16 @@ def _is_paired(
 
 
 def _most_in_a_bank(
-    pieces: Integer[np.ndarray, "rows lanes"], active: Bool[np.ndarray, "rows lanes"], banks: int
+    pieces: UInt64[np.ndarray, "rows lanes"], active: Bool[np.ndarray, "rows lanes"], banks: int
 ) -> Int64[np.ndarray, " rows"]:
     """The most distinct pieces that a row's active lanes want from one bank."""
-    ordered = np.sort(np.where(active, pieces.astype(np.int64), -1), axis=1)
-    is_new = (np.diff(ordered, axis=1, prepend=-1) != 0) & (ordered >= 0)
-    slot = ordered % banks + banks * np.arange(len(ordered))[:, None]
-    counts = np.bincount(slot[is_new], minlength=len(ordered) * banks)
-    return counts.reshape(-1, banks).max(axis=1, initial=0)
+    ordered = np.where(active, pieces.view(np.int64), -1)
+    ordered.sort(axis=1)
+    is_new = ordered >= 0
+    is_new[:, 1:] &= ordered[:, 1:] != ordered[:, :-1]
+    # By bank and then by row, since NumPy is slow to reduce short rows.
+    ordered &= banks - 1
+    ordered *= len(ordered)
+    ordered += np.arange(len(ordered))[:, None]
+    counts = np.bincount(ordered[is_new], minlength=len(ordered) * banks)
+    return counts.reshape(banks, -1).max(axis=0)

@@ -19,6 +19,7 @@ from diffperf.trace.ragged import changes, spans, starts_of
 
 LINE_SECTORS = LINE_BYTES // SECTOR_BYTES
 MOST_PASSES = 127
+_ALL_LANES = (1 << WARP_SIZE) - 1
 # L1 compares four tags a cycle, less those that its hash sends to one place. Measured on an A100.
 _FIRST_TAG_PASSES, _LINE_TAG_PASSES = 0.7, 0.29
 
@@ -82,8 +83,12 @@ def _by_lane(
     addresses: UInt64[np.ndarray, "rows 32"], masks: UInt32[np.ndarray, " rows"]
 ) -> tuple[UInt64[np.ndarray, "rows 32"], Bool[np.ndarray, "rows 32"]]:
     """Each address in its own lane, and whether that is active."""
-    active = masks[:, None] >> np.arange(WARP_SIZE, dtype=np.uint32) & 1 == 1
-    return np.take_along_axis(addresses, np.maximum(active.cumsum(axis=1) - 1, 0), axis=1), active
+    bits = np.unpackbits(masks.astype("<u4").view(np.uint8), bitorder="little")
+    active, placed = bits.view(bool).reshape(-1, WARP_SIZE), addresses.copy()
+    rows = np.flatnonzero(masks != _ALL_LANES)
+    sources = np.maximum(active[rows].cumsum(axis=1) - 1, 0)
+    placed[rows] = np.take_along_axis(addresses[rows], sources, axis=1)
+    return placed, active
 
 
 def _local_costs(offsets: UInt64[np.ndarray, "rows 32"], sites: np.ndarray) -> Costs:
@@ -106,9 +111,10 @@ def _coalesce(
 ) -> Costs:
     """Address 0 accesses nothing."""
     rows = len(addresses)
-    ordered = np.ascontiguousarray(np.sort(addresses, axis=1)[:, ::-1])
-    lane = np.flatnonzero(ordered)
-    address, row = ordered.ravel()[lane], lane // addresses.shape[1]
+    used = np.flatnonzero(addresses.any(axis=1))
+    ordered = np.ascontiguousarray(np.sort(addresses[used], axis=1)[:, ::-1])
+    lane = np.flatnonzero(ordered != 0)
+    address, row = ordered.ravel()[lane], used[lane // addresses.shape[1]]
     new_row = changes(row)
 
     sector_start = np.flatnonzero(new_row | changes(address // SECTOR_BYTES))
