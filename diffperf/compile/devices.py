@@ -31,8 +31,12 @@ def _is_plain() -> bool:
 
 @functools.cache
 def _may_find_more() -> bool:
-    is_configured = any(name.startswith(("JAX_", "XLA_", "PJRT_")) for name in os.environ)
-    return is_configured or any(map(find_spec, ("jax_plugins", "libtpu")))
+    if "JAX_NUM_CPU_DEVICES" in os.environ or "device_count" in os.environ.get("XLA_FLAGS", ""):
+        return True
+    if platforms := os.environ.get("JAX_PLATFORMS") or os.environ.get("JAX_PLATFORM_NAME"):
+        return platforms != "cpu"
+    plugins = map(find_spec, ("jax_plugins", "libtpu"))
+    return "PJRT_NAMES_AND_LIBRARY_PATHS" in os.environ or any(plugins)
 
 
 @functools.cache

@@ -22,7 +22,7 @@ from diffperf.sim.layout import (
 )
 from diffperf.sim.occupancy import occupancy_of
 from diffperf.sim.placement import Interleaving
-from diffperf.sim.shapes import Group, groups_of
+from diffperf.sim.shapes import groups_of
 from diffperf.sim.sums import KernelRun
 from diffperf.sim.tables import Tables, launches_of
 from diffperf.support.deferred import jax
@@ -54,8 +54,7 @@ def run_designs(
         alike[Interleaving.of(gpu), tuple(user_policies(gpu).items())].append(index)
     for indices in alike.values():
         tables = Tables(trace, [gpus[index] for index in indices])
-        whole = [Group(indices, None)]
-        for part in whole if is_accelerated(len(indices)) else groups_of(trace, gpus, indices):
+        for part in groups_of(trace, gpus, indices, as_one=is_accelerated(len(indices))):
             own = part.designs
             shape = part.fitted(tables.shape_for([gpus[index] for index in own], detailed))
             shape = shape.resized(

@@ -39,7 +39,7 @@ class Group(NamedTuple):
         return usual.resized(rows=self.sizes.rows) if self.sizes else usual
 
 
-def groups_of(trace: Trace, gpus: Sequence[Gpu], designs: list[int]) -> list[Group]:
+def groups_of(trace: Trace, gpus: Sequence[Gpu], designs: list[int], as_one: bool) -> list[Group]:
     """For `designs`, which are places in `gpus` and share their policies."""
     work = len(designs) * sum(kernel.warp_instructions for kernel in trace.kernels)
     doublings = (work // _INSTRUCTIONS_FOR_A_SHAPE).bit_length()
@@ -53,7 +53,7 @@ def groups_of(trace: Trace, gpus: Sequence[Gpu], designs: list[int]) -> list[Gro
         sizes = sizes_of(flatten(gpus[index]))
         rows = max((_filled_rows(x, gpus[index]) for x in kernels), default=sizes["rows"])
         members[Sizes(sizes["sms"], rows, sizes["l2_ways"])].append(index)
-    while len(members) > 1 + doublings:
+    while len(members) > (1 if as_one else 1 + doublings):
         _join_nearest(members)
     return [Group(sorted(own), sizes) for sizes, own in members.items()]
 

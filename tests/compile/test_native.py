@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from diffperf.compile.executables import Native, SlowCodeWarning
+from diffperf.compile.native import LANES_APART
 from diffperf.compile.native.compiling import compile_program
 from diffperf.compile.native.function import Function
 from diffperf.engine.arrays import over, put, take
@@ -187,3 +188,39 @@ def test_so_is_what_the_compiler_fails_on(tmp_path, monkeypatch):
     monkeypatch.setattr("diffperf.compile.native.compiling.module_text", lambda *_: ("no IR", 0))
     with pytest.warns(SlowCodeWarning, match="RuntimeError"):
         assert Native("negation", jnp.negative, "compile")(np.ones(1, np.int32)).tolist() == [-1]
+
+
+@pytest.mark.parametrize("lanes", [[], [0], [17, 47], range(48)])
+@pytest.mark.parametrize("keeps_promise", [True, False])
+def test_a_branch_that_skips_idle_vectors(lanes, keeps_promise):
+    def function(rows, table, due):
+        def step(state):
+            rows, table = state
+            first = over(jnp.minimum, rows[0]) if keeps_promise else rows.min()
+            own = jnp.arange(48) * 3 + (first & 1)
+            return jnp.where(due, rows + first, rows), put(table, own, take(table, own) + 1, due)
+
+        with jax.named_scope(LANES_APART):
+            return jax.lax.cond(due.any(), step, lambda state: state, (rows, table))
+
+    agrees(function, numbers(6, 4, 48), numbers(144), np.isin(np.arange(48), lanes))
+
+
+def test_an_idle_vector_is_not_computed():
+    def function(row, due):
+        with jax.named_scope(LANES_APART):
+            return jax.lax.cond(due.any(), lambda row: row + 1, lambda row: row, row)
+
+    inputs = np.zeros(48, np.int32), np.arange(48) == 20
+    [row] = Function(compile_program(jax.make_jaxpr(function)(*inputs), [False] * 2))(inputs)
+    assert row[16:24].all() and not row[:16].any() and not row[32:].any()
+
+
+def test_scatters_of_one_mask_keep_their_order_and_drop_what_is_out_of_range():
+    def function(flat, wide, first, second, where):
+        flat = put(put(flat, first, first, where), second, -second, where)
+        wide = put(wide, first, jnp.stack([first + x for x in range(8)], axis=-1), where)
+        return flat, wide, take(flat, jnp.clip(first, 0, 39))
+
+    first, second = (RANDOM.permutation(48).astype(np.int32) - 4 for _ in range(2))
+    agrees(function, numbers(40), numbers(40, 8), first, second, numbers(48) < 70)

@@ -109,3 +109,15 @@ def test_the_zero_register(tracked, cycles):
 def test_pipeline_cycles(pipeline, cycles):
     changes = {"sm.pipeline_cycles": pipeline}
     assert distance(lambda links: [op("FFMA", 1, 1, 2, 3)] * links, on=changes) == cycles
+
+
+@pytest.mark.parametrize(
+    ("products", "stride", "cycles"), [(0, 4, 5156), (2, 4, 6404), (1, 8, 10276)]
+)
+def test_other_results_slow_shared_loads_that_leave_no_gap(products, stride, cycles):
+    lines = []
+    for register in [*range(10, 26)] * 10:
+        lines.append(op("LDS", register, 1, at=SHARED_BASE, stride=stride))
+        lines += [op("FFMA", register + 30 + 31 * each, 2, 3) for each in range(products)]
+    found = run(kernel([[*lines, EXIT]] * 32), on=ONE_SM).cycles
+    assert found == pytest.approx(cycles, rel=0.04)

@@ -20,6 +20,8 @@ from tiny_kernels import (
 )
 
 import diffperf
+from diffperf.compile.native import function
+from diffperf.sim import shapes
 from diffperf.sim.figures.summary import kernel_result
 from diffperf.sim.layout import Plan
 from diffperf.sim.run import run_designs
@@ -106,3 +108,48 @@ def test_a_design_may_hold_jax_arrays():
     gpu, workload = design(), trace(warp(chase(range(4))))
     as_arrays = jax.tree.map(jax.numpy.asarray, gpu)
     assert diffperf.simulate(workload, as_arrays) == diffperf.simulate(workload, gpu)
+
+
+def test_memory_that_is_never_written_changes_nothing(workload, monkeypatch):
+    expected, allocate = results(workload, Plan()), function._allocate
+
+    def soiled(size_bytes):
+        block = allocate(size_bytes)
+        block[:] = np.frombuffer(np.random.default_rng(0).bytes(len(block)), np.uint8)
+        return block
+
+    monkeypatch.setattr(function, "_allocate", soiled)
+    assert results(workload, Plan()) == expected
+
+
+def test_a_shape_without_the_empty_slots_changes_nothing(monkeypatch):
+    def block(number):
+        return [[read(8 * number + x, 1), op("FFMA", 2, 1, 1), EXIT] for x in range(5)]
+
+    # Some of 30 SMs hold three blocks, which fill four rows but for one slot.
+    workload, gpus = trace(kernel(*map(block, range(70)))), [design({"sm.count": 30})]
+    [(_, [usual])] = run_designs(workload, gpus)
+    monkeypatch.setattr(shapes, "_INSTRUCTIONS_FOR_A_SHAPE", 1)
+    assert shapes.groups_of(workload, gpus, [0], False)[0].sizes.rows == 4
+    [(_, [fitted])] = run_designs(workload, gpus)
+    assert fitted.totals == usual.totals
+
+
+@pytest.mark.parametrize(
+    ("worth", "as_one", "groups"),
+    [
+        (2, False, [[0, 1, 2, 3]]),
+        (1, False, [[0, 1], [2, 3]]),
+        (0.5, False, [[0, 1], [2], [3]]),
+        (0.1, True, [[0, 1, 2, 3]]),
+    ],
+)
+def test_more_work_is_worth_more_shapes_and_the_nearest_sizes_share_one(
+    worth, as_one, groups, monkeypatch
+):
+    workload = trace(warp([op("FFMA", 1, 1)] * 9))
+    work = 4 * workload.kernels[0].warp_instructions
+    monkeypatch.setattr(shapes, "_INSTRUCTIONS_FOR_A_SHAPE", int(worth * work))
+    gpus = [design({"sm.count": count}) for count in (20, 46, 112, 128)]
+    found = shapes.groups_of(workload, gpus, [0, 1, 2, 3], as_one)
+    assert sorted(each.designs for each in found) == groups
