@@ -127,7 +127,7 @@ class Cached:
             options["out_shardings"] = sharding(SPLIT)
         jitted = jax.jit(self._spread, donate_argnums=self._donated, **options)
         executable = jitted.lower(*arguments).compile()
-        return lambda _, given: executable(*given), lambda: serialize(executable)
+        return functools.partial(_whole, executable), lambda: serialize(executable)
 
     def _load(self, code: Any) -> _Executable:
         from jax.experimental.serialize_executable import deserialize_and_load
@@ -135,7 +135,11 @@ class Cached:
         payload, inputs, outputs = code
         devices = jax.local_devices()[: None if self._specs else 1]
         executable = deserialize_and_load(payload, inputs, outputs, execution_devices=devices)
-        return lambda _, given: executable(*given)
+        return functools.partial(_whole, executable)
+
+
+def _whole(executable: Callable[..., Any], _leaves: list[Any], arguments: tuple) -> Any:
+    return executable(*arguments)
 
 
 class _WithoutXla(Cached):

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from jaxtyping import Bool, Float, Int
 
+from diffperf.compile.native import UNWRITTEN
 from diffperf.support.deferred import Array, jax, jnp
 
 T = TypeVar("T")
@@ -105,7 +106,8 @@ def _lanes_of(table: Array, rows: Int[Array, "..."], where: Bool[Array, "..."]) 
 
 def unwritten(shape: int | tuple[int, ...]) -> Int[Array, "..."]:
     """A table of which no element counts until it is written, so that no kernel has to clear it."""
-    return jax.lax.empty(shape if isinstance(shape, tuple) else (shape,), jnp.int32)
+    with jax.named_scope(UNWRITTEN):
+        return jnp.zeros(shape, jnp.int32)
 
 
 def columns(rows: Array) -> tuple[Array, ...]:

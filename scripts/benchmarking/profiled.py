@@ -53,15 +53,16 @@ def main(file: str, *words: str) -> int:
     sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
     from diffperf.cli.main import main as command
 
-    status = command(words)
+    sys.argv[1:] = words
+    status = command()
     sampler.done.set()
     sampler.join()
-    import jax
+    from diffperf.compile.devices import device_count, on_cpu
+    from diffperf.support.deferred import jax
 
-    devices = f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind}"
-    on_cpu = jax.default_backend() == "cpu"
-    phases_s = sampler.cpu_s if on_cpu else sampler.wall_s
-    Path(file).write_text(json.dumps([phases_s, on_cpu, f"{devices}, JAX {jax.__version__}"]))
+    devices = f"{device_count()} x {'cpu' if on_cpu() else jax.local_devices()[0].device_kind}"
+    phases_s = sampler.cpu_s if on_cpu() else sampler.wall_s
+    Path(file).write_text(json.dumps([phases_s, on_cpu(), devices]))
     return status
 
 

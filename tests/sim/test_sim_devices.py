@@ -36,14 +36,14 @@ def main():
 
     def watched(self, *arguments):
         results = call(self, *arguments)
-        if self._name.endswith("devices"):
+        if self._specs:
             [executable] = self._executables.values()
             leaves = jax.tree.leaves(results)
             spread[re.search(r"\w+", self._name)[0]] = {
                 "shares": sorted(
                     {len(leaf) / len(leaf.addressable_shards[0].data) for leaf in leaves}
                 ),
-                "code": executable,
+                "code": executable.args[0],
             }
         return results
 

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal
 
-from diffperf.compile.native import LANES_APART
+from diffperf.compile.native import LANES_APART, UNWRITTEN
 from diffperf.compile.native.control import CONTROL
 from diffperf.compile.native.function import Output
 from diffperf.compile.native.graph import Buffer, Graph, UnsupportedError, kind_of
@@ -59,7 +59,6 @@ def lower(
 
 
 def _is_unwritten(value: Value) -> bool:
-    """As from `lax.empty`."""
     if not isinstance(value, Stored):
         return False
     buffer = value.cell.buffer
@@ -90,12 +89,19 @@ def _evaluate(graph: Graph, program: ClosedJaxpr, arguments: Sequence[Value]) ->
     return [read(atom) for atom in jaxpr.outvars]
 
 
+def _is_in(equation: Any, scope: str) -> bool:
+    return str(equation.source_info.name_stack).endswith(scope)
+
+
 def _apply(graph: Graph, equation: Any, inputs: list[Value]) -> Value | list[Value]:
     name, params = equation.primitive.name, equation.params
     if name in _CALLS:
         return _evaluate(graph, params[_CALLS[name]], inputs)
     if name == "cond":
-        params = params | {"is_apart": str(equation.source_info.name_stack).endswith(LANES_APART)}
+        params = params | {"is_apart": _is_in(equation, LANES_APART)}
+    if name == "broadcast_in_dim" and _is_in(equation, UNWRITTEN):
+        [aval] = (each.aval for each in equation.outvars)
+        return Stored.whole(graph.scratch(kind_of(aval.dtype), aval.size), aval.shape)
     if name in CONTROL:
         return CONTROL[name](graph, partial(_evaluate, graph), inputs, **params)
     if name in PRIMITIVES:

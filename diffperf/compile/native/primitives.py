@@ -17,7 +17,6 @@ from diffperf.compile.native.graph import (
     Node,
     Scatter,
     UnsupportedError,
-    kind_of,
 )
 from diffperf.compile.native.values import (
     Rows,
@@ -178,10 +177,6 @@ def _iota(graph: Graph, dtype: Any, shape: Shape, dimension: int, **_: Any) -> V
     return _broadcast(graph, np.arange(shape[dimension], dtype=dtype), shape, (dimension,))
 
 
-def _empty(graph: Graph, shape: Shape, dtype: Any, **_: Any) -> Value:
-    return Stored.whole(graph.scratch(kind_of(dtype), math.prod(shape)), shape)
-
-
 def _pieces(graph: Graph, rows: Value, table: Shape, columns: int) -> Rows:
     """For each element of a table's `rows`, the number of the piece of `columns` that holds it.
 
@@ -316,7 +311,6 @@ PRIMITIVES: dict[str, Callable[..., Value | list[Value]]] = {
     "stack": _stack,
     "unstack": _unstack,
     "iota": _iota,
-    "empty": _empty,
     "gather": _gather,
     "dynamic_slice": _dynamic_slice,
     "scatter": partial(_scatter, None),

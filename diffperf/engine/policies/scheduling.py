@@ -41,20 +41,17 @@ SCHEDULER = Interface("scheduler", "the number of a ready slot", _no_slots, (12,
 
 @stateful(lambda slots: jnp.zeros(slots, jnp.int32))
 def in_order(
-    slots: Slots, ranks: Int[Array, " slots"], *, scheduler: Int[Array, ""]
+    slots: Slots, issued: Int[Array, " slots"], *, scheduler: Int[Array, ""]
 ) -> tuple[Int[Array, ""], Int[Array, " slots"]]:
-    """The three orders are one policy, so that a sweep over them compiles once.
-
-    Half of a slot's rank is its block under `gto`, its fetches under `grro`, and else 0. A fetch
-    brings two instructions, and a new warp starts with a fetch.
-    """
+    """The three orders are one policy, so that a sweep over them compiles once."""
     is_lrr, is_gto, is_grro = (scheduler == number for number in range(len(ORDERS)))
-    ranks = jnp.where(slots.new, jnp.where(is_gto, 2 * slots.block, ranks + 1 & -2), ranks)
+    # Only `grro` counts. A fetch brings two instructions, and a new warp starts with a fetch.
+    issued = jnp.where(slots.new, issued + 1 & -2, issued)
+    rank = jnp.where(is_gto, slots.block, issued >> 1)
     # Under `lrr` every slot after the last goes first, and otherwise the last itself.
-    ahead = slots.number - slots.last
-    is_first = jnp.where(is_lrr, ahead > 0, ahead == 0)
-    slot = slots.first(jnp.where(is_first, -1, ranks >> 1))
-    return slot, ranks + (slots.number == jnp.where(is_grro, slot, -1))
+    is_first = jnp.where(is_lrr, slots.number > slots.last, slots.number == slots.last)
+    slot = slots.first(jnp.where(is_first, -1, rank))
+    return slot, issued + (slots.number == jnp.where(is_grro, slot, -1))
 
 
 IN_ORDER = built_in("sm.scheduler", SCHEDULER, in_order, "sm.scheduler")
