@@ -72,7 +72,7 @@ class Cached:
         With `specs`, one for each argument, it runs on every local device.
         """
         self._name, self._function, self._package = name, function, package
-        self._donated, self._specs = donated, specs
+        self._donated, self._specs, self._is_spread = donated, specs or (), specs is not None
         self._executables: dict[tuple, _Executable] = {}
 
     def __call__(self, *arguments: Any) -> Any:
@@ -91,11 +91,11 @@ class Cached:
 
     @property
     def _spread(self) -> Callable[..., Any]:
-        return on_each_device(self._function, self._specs) if self._specs else self._function
+        return on_each_device(self._function, self._specs) if self._is_spread else self._function
 
     def _environment(self) -> tuple:
         """Everything besides shapes and the source that the code depends on."""
-        return _xla(), jax.local_device_count() if self._specs else 1
+        return _xla(), jax.local_device_count() if self._is_spread else 1
 
     def _executable(self, leaves: list[Any], arguments: tuple) -> _Executable:
         shapes = tuple(map(attrgetter("shape", "dtype"), leaves))
@@ -122,7 +122,7 @@ class Cached:
         from jax.experimental.serialize_executable import serialize
 
         options: dict[str, Any] = {"compiler_options": _CPU_OPTIONS if on_cpu() else {}}
-        if self._specs:
+        if self._is_spread:
             options["in_shardings"] = tuple(map(sharding, self._specs))
             options["out_shardings"] = sharding(SPLIT)
         jitted = jax.jit(self._spread, donate_argnums=self._donated, **options)
@@ -133,7 +133,7 @@ class Cached:
         from jax.experimental.serialize_executable import deserialize_and_load
 
         payload, inputs, outputs = code
-        devices = jax.local_devices()[: None if self._specs else 1]
+        devices = jax.local_devices()[: None if self._is_spread else 1]
         executable = deserialize_and_load(payload, inputs, outputs, execution_devices=devices)
         return functools.partial(_whole, executable)
 

@@ -36,7 +36,7 @@ def main():
 
     def watched(self, *arguments):
         results = call(self, *arguments)
-        if self._specs:
+        if self._is_spread:
             [executable] = self._executables.values()
             leaves = jax.tree.leaves(results)
             spread[re.search(r"\w+", self._name)[0]] = {

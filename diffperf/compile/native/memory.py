@@ -1,7 +1,7 @@
 """Reads and writes of buffers as LLVM's text, in the form that is quickest on the CPU.
 
 A CPU whose vectors are narrower than `WIDTH` is taken to be like AVX2: it has no mask registers,
-and its gathers, masked stores and shuffles across 128 bits are slow.
+and its gathers and masked stores are slow.
 """
 
 import functools
@@ -18,7 +18,7 @@ _MASK = "mask"  # a truth value in all 32 bits, as a narrow CPU's comparisons gi
 _BITS = "bits"  # a truth value in each, as a mask register holds them
 _IN_MEMORY = {BOOL: "i8", _MASK: INT}
 _PERMUTED_SIZES = range(WIDTH, 5 * WIDTH, WIDTH)
-_NARROW_SEGMENT = 4  # lanes in 128 bits
+_SEGMENT = 4  # lanes in 128 bits, within which shuffles are quickest
 
 
 class Memory:
@@ -103,24 +103,23 @@ class Memory:
         Rows are loaded into the segment of the vector in which they end, so no shuffle leaves one.
         """
         code, kind, start = self._code, table.kind, self._starts(table, columns, index, width)
-        segment = _NARROW_SEGMENT if self._narrow else width
-        together, found = min(columns, segment), []
-        order = sorted(range(width), key=lambda lane: lane % segment * together // segment)
+        together, found = min(columns, _SEGMENT), []
+        order = sorted(range(width), key=lambda lane: lane % _SEGMENT * together // _SEGMENT)
         for first in range(0, columns, together):
             places = (code.element(kind, start(lane), first) for lane in order)
             parts = [
                 code.emit(f"load {vector(kind, together)}, ptr {at}, align 1") for at in places
             ]
-            found += self._transposed(kind, parts, together, segment)
+            found += self._transposed(kind, parts, together)
         return found
 
-    def _transposed(self, kind: str, rows: list[str], columns: int, segment: int) -> list[str]:
+    def _transposed(self, kind: str, rows: list[str], columns: int) -> list[str]:
         width, parts, length = len(rows), rows, columns
         while length < width:
             parts = self._shuffled(kind, length, parts, range(2 * length))
             length *= 2
-        sources = [first + half for first in range(0, width, segment) for half in (0, width)]
-        evens = [source + lane for source in sources for lane in range(0, segment, 2)]
+        sources = [first + half for first in range(0, width, _SEGMENT) for half in (0, width)]
+        evens = [source + lane for source in sources for lane in range(0, _SEGMENT, 2)]
         for _ in range(columns.bit_length() - 1):  # a radix sort by column
             parts = [
                 *self._shuffled(kind, width, parts, evens),
