@@ -1,5 +1,7 @@
 """`init` and `step` in a user's own scan, and what the components declare."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import pytest
@@ -7,7 +9,10 @@ from tiny_kernels import EXIT, chase, design, kernel, op, trace, warp
 
 import diffperf
 from diffperf import engine
+from diffperf.compile.native.lowering import lower
+from diffperf.compile.native.stages import can_group, stages_of
 from diffperf.engine.arrays import NEVER
+from diffperf.engine.shape import IDLE_SMS_SKIPPED
 from diffperf.engine.state import COMPONENTS, STALLS
 from diffperf.gpu import FIELDS
 from diffperf.sim.functions.job import job_of
@@ -59,3 +64,13 @@ def test_everything_is_declared_once():
     assert sorted(declared["fields"]) == sorted(FIELDS)
     assert sorted(declared["stalls"]) == sorted({stall.name for stall in STALLS})
     assert sorted(declared["counters"]) == sorted(diffperf.simulate().kernels[0].counters)
+
+
+@pytest.mark.parametrize("preset", ["accelsim_rtx3070", "rtx3070"])
+def test_every_stage_of_the_sms_skips_the_idle_ones(preset):
+    setup = diffperf.setup_for(trace(LOADS), preset)
+    setup = setup._replace(shape=replace(setup.shape, on=(*setup.shape.on, IDLE_SMS_SKIPPED)))
+    program = jax.make_jaxpr(engine.step)(setup, jax.eval_shape(engine.init, setup))
+    stages = stages_of(*lower(program, [True] * len(program.in_avals))[:2])
+    marks = [at for at, x in enumerate(stages) if not x.lanes and x.nodes[0].op == "apart"]
+    assert [can_group(stages[at + 1 :], setup.shape.sms) for at in marks] == [True] * 5

@@ -5,6 +5,7 @@ Each SM has a direct-mapped table for its lines of instructions, and another for
 
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import latest, once, over, put, rows_of, take
@@ -71,7 +72,7 @@ def _fetched(
     held = take(lines.number, row)
     misses = once(where & (held != line))
     cycle = once(jnp.where(misses & (held != _ANY_LINE), arrives, take(lines.arrives, row)))
-    subcore = jnp.arange(SUBCORES)[:, None]
+    subcore = np.arange(SUBCORES)[:, None]
     earlier = misses[:, None] & (row[:, None] == row) & (subcore[:, None] < subcore)
     writes = misses & ~over(jnp.logical_or, earlier)
     lines = Lines(put(lines.number, row, line, writes), put(lines.arrives, row, cycle, writes))
