@@ -23,8 +23,8 @@ def simulator(trace, gpu, options, in_turns=True, derived=False):
     import numpy as np
 
     from diffperf.sim.layout import Plan
-    from diffperf.sim.prefixes import with_blocks
     from diffperf.sim.run import run_designs
+    from diffperf.sim.samples.prefixes import with_blocks
 
     gpus = [gpu.replace({KEY: each}) for each in np.linspace(*RANGE, options.designs).tolist()]
     keys, plan = [KEY] * len(gpus) if derived else None, Plan(len(gpus), in_turns=in_turns)

@@ -23,7 +23,7 @@ from diffperf.explore.times import simulated
 from diffperf.gpu import Gpu, flatten, load_gpu
 from diffperf.gpu.checks import override
 from diffperf.sim.occupancy import needs_of, occupancy_of
-from diffperf.sim.prefixes import wave_blocks
+from diffperf.sim.samples.prefixes import wave_blocks
 from diffperf.support.errors import InputError, ModelWarning
 from diffperf.support.files import atomic_path
 from diffperf.trace.kernel import Kernel, Trace

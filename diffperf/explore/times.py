@@ -9,7 +9,7 @@ from diffperf.gpu import Gpu
 from diffperf.results.simulation import Result
 from diffperf.results.stack import PARTS
 from diffperf.sim.figures.summary import idle_parts, sectors_of, stack_of
-from diffperf.sim.sampling import run_whole_grids
+from diffperf.sim.samples.sampling import run_whole_grids
 from diffperf.trace import Trace
 
 _PARTS = (*PARTS, "empty_slots", "idle_subcores", "idle_sms")

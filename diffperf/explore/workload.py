@@ -12,9 +12,9 @@ import numpy as np
 from diffperf.gpu import Gpu
 from diffperf.gpu.energy import Events
 from diffperf.results.means import combined
-from diffperf.sim.doubts import Doubts
 from diffperf.sim.figures.events import trace_events
 from diffperf.sim.occupancy import Allocation, needs_of, occupancy_of
+from diffperf.sim.samples.doubts import Doubts
 from diffperf.sim.simulate import TraceLike, as_trace
 from diffperf.support.errors import InputError
 from diffperf.support.options import is_list, is_positive

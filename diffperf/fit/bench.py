@@ -16,10 +16,10 @@ from diffperf.gpu.checks import override
 from diffperf.scaler import Anchor, anchor_at
 from diffperf.scaler.compiled import KERNEL_GRADIENTS, OwnSubjects, evaluate
 from diffperf.scaler.prediction import AnchoredKernel
-from diffperf.sim.doubts import Doubts
 from diffperf.sim.figures.summary import launch_cycles
 from diffperf.sim.layout import usable_cores
 from diffperf.sim.occupancy import occupancy_of
+from diffperf.sim.samples.doubts import Doubts
 from diffperf.sim.simulate import simulate
 from diffperf.support.deferred import jax
 from diffperf.support.errors import InputError, naming

@@ -12,7 +12,7 @@ from diffperf.engine.uncore.l2_sets import LINES_PER_KIB, Contents, ways_of
 from diffperf.gpu import Gpu
 from diffperf.sim.copies import flushes_l2
 from diffperf.sim.placement import Interleaving, place
-from diffperf.sim.prefixes import block_rows
+from diffperf.sim.samples.prefixes import block_rows
 from diffperf.trace.kernel import FIRST_LOCAL_LINE, Kernel, Residency
 from diffperf.trace.ragged import is_among
 

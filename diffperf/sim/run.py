@@ -10,7 +10,6 @@ from diffperf.gpu import Gpu
 from diffperf.gpu.description import user_policies
 from diffperf.sim.batch import Batch, Task
 from diffperf.sim.compiled import loop_for
-from diffperf.sim.cut import can_cut, cut_of, widened
 from diffperf.sim.layout import (
     Plan,
     accelerator_lanes,
@@ -22,6 +21,7 @@ from diffperf.sim.layout import (
 )
 from diffperf.sim.occupancy import occupancy_of
 from diffperf.sim.placement import Interleaving
+from diffperf.sim.samples.cut import can_cut, cut_of, widened
 from diffperf.sim.shapes import groups_of
 from diffperf.sim.sums import KernelRun
 from diffperf.sim.tables import Tables, launches_of

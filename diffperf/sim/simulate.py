@@ -7,9 +7,9 @@ from diffperf.gpu import Gpu, flatten, load_gpu
 from diffperf.gpu.checks import build_gpu
 from diffperf.results.gpu_label import GpuLabel
 from diffperf.results.simulation import Result
-from diffperf.sim.doubts import Doubts
 from diffperf.sim.figures.summary import kernel_result
-from diffperf.sim.sampling import run_whole_grids
+from diffperf.sim.samples.doubts import Doubts
+from diffperf.sim.samples.sampling import run_whole_grids
 from diffperf.support.deferred import is_traced
 from diffperf.support.errors import InputError
 from diffperf.support.progress import progress_bar

@@ -16,7 +16,7 @@ from diffperf import InputError, ModelWarning
 from diffperf.cli.main import VERBS, main
 from diffperf.cli.verbs import compare
 from diffperf.report.page.charts.svg import svg_of
-from diffperf.report.page.stacks import resampled, stack_bars
+from diffperf.report.page.sections.stacks import resampled, stack_bars
 from diffperf.report.page.sweep.rows import MOST_DESIGNS
 from diffperf.results.stack import PARTS
 from diffperf.support.outputs.ledger import LEDGER_FILE

@@ -11,8 +11,8 @@ from diffperf.capture.timing import device, settling, survey
 from diffperf.cli.main import main
 from diffperf.results import simulation
 from diffperf.results.stored import read_stored
-from diffperf.sim import probes
-from diffperf.sim.cut import cut_of
+from diffperf.sim.samples import probes
+from diffperf.sim.samples.cut import cut_of
 
 THREADS = 128
 GPU = diffperf.load_gpu("rtx3070", {"sm.count": 4})

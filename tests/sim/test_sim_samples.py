@@ -12,7 +12,7 @@ from trace_samples import LOCAL_BASE
 import diffperf
 from diffperf import ModelWarning
 from diffperf.cli.main import main
-from diffperf.sim.doubts import Doubts
+from diffperf.sim.samples.doubts import Doubts
 
 FEW_SLOTS = {"sm.count": 2, "sm.blocks": 4}  # a wave has 8 blocks
 GPU = design(FEW_SLOTS)

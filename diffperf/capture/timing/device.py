@@ -21,11 +21,11 @@ from diffperf.engine.uncore.l2_sets import LINES_PER_KIB
 from diffperf.gpu import Gpu
 from diffperf.results.gpu_label import GpuLabel
 from diffperf.results.simulation import KernelResult, Result
-from diffperf.sim.cut import can_cut
 from diffperf.sim.figures.summary import kernel_result
 from diffperf.sim.link import link_bytes
 from diffperf.sim.occupancy import Needs, launch_of
-from diffperf.sim.prefixes import wave_blocks
+from diffperf.sim.samples.cut import can_cut
+from diffperf.sim.samples.prefixes import wave_blocks
 from diffperf.support.files import atomic_path, write_text
 from diffperf.support.spilling import Spill
 from diffperf.trace.array_names import ArrayNames

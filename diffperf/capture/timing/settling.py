@@ -7,8 +7,8 @@ import numpy as np
 
 from diffperf.capture.timing.stretch import Stretch, scatter_of
 from diffperf.gpu import Gpu
-from diffperf.sim.probes import Probe, combined, probes_by_part, probes_of, weighted_cycles
 from diffperf.sim.run import run_apart
+from diffperf.sim.samples.probes import Probe, combined, probes_by_part, probes_of, weighted_cycles
 from diffperf.sim.sums import KernelRun
 from diffperf.trace.kernel import Kernel
 from diffperf.trace.recorded.launch import Excerpt, Launch

@@ -10,7 +10,7 @@ from diffperf.capture.emulator.layout import STAMP_BITS
 from diffperf.capture.emulator.program import Program
 from diffperf.capture.timing.residency import Stamps, Touches
 from diffperf.isa.terms import WARP_SIZE
-from diffperf.sim.probes import REQUEST_LOAD
+from diffperf.sim.samples.probes import REQUEST_LOAD
 from diffperf.trace.header import Header
 from diffperf.trace.recorded.launch import MISS_COST, REQUEST_COST, Excerpt, paced_instructions
 from diffperf.trace.recorded.recording import Recording, joined

@@ -10,7 +10,7 @@ from diffperf.capture.emulator.program import Program
 from diffperf.capture.emulator.running import Emulator
 from diffperf.capture.timing.residency import Stamps
 from diffperf.capture.timing.stretch import Stretch, Work, scatter_of
-from diffperf.sim.probes import MOST_RUN_LOAD
+from diffperf.sim.samples.probes import MOST_RUN_LOAD
 
 # Loads, as `Work` has them.
 WHOLE_LOAD = 16e6  # a launch up to this is not sampled

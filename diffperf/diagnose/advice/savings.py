@@ -22,8 +22,8 @@ from diffperf.scaler.compiled import EDITED_SHARE, evaluate
 from diffperf.sim.figures.events import executions
 from diffperf.sim.figures.summary import launch_cycles
 from diffperf.sim.occupancy import needs_of
-from diffperf.sim.prefixes import prefix, prefix_blocks
-from diffperf.sim.sampling import run_whole_grids
+from diffperf.sim.samples.prefixes import prefix, prefix_blocks
+from diffperf.sim.samples.sampling import run_whole_grids
 from diffperf.support import trees
 from diffperf.support.errors import ModelWarning
 from diffperf.trace.kernel import Copy, Kernel, Trace

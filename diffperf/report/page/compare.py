@@ -7,8 +7,8 @@ from typing import Any
 from diffperf.report.page.charts import palette
 from diffperf.report.page.charts.plot import Box, at_end, change_plot
 from diffperf.report.page.content import Chart, Column, Page, Record, Section, Table
-from diffperf.report.page.kernels import added_stacks, grouped
-from diffperf.report.page.stacks import stack_bars
+from diffperf.report.page.sections.kernels import added_stacks, grouped
+from diffperf.report.page.sections.stacks import stack_bars
 from diffperf.report.page.wording import amount, duration, gpu_notes, sample_notes
 from diffperf.report.terminal.plain import counted
 from diffperf.results.gpu_label import GpuLabel

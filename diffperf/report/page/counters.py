@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from diffperf.report.page.content import Column, Command, Page, Record, Section, Table
-from diffperf.report.page.kernels import (
+from diffperf.report.page.sections.kernels import (
     detail_section,
     grouped,
     kernel_stacks,
     largest_losses,
 )
-from diffperf.report.page.limits import limit_section, limit_sentence
-from diffperf.report.page.tree import added_trees, tree_excerpt, tree_section
+from diffperf.report.page.sections.limits import limit_section, limit_sentence
+from diffperf.report.page.sections.tree import added_trees, tree_excerpt, tree_section
 from diffperf.report.page.wording import duration, percent, share
 from diffperf.results.stored import parts_in
 

@@ -14,7 +14,7 @@ from diffperf.report.page.charts import palette
 from diffperf.report.page.charts.plot import Plot
 from diffperf.report.page.charts.svg import svg_of
 from diffperf.report.page.content import Column, Page, Record, Table
-from diffperf.report.page.tree import part_of
+from diffperf.report.page.sections.tree import part_of
 from diffperf.report.terminal.plain import printable, setting, shortened
 from diffperf.support.names import demangled
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from diffperf.diagnose.ranking import winners
 from diffperf.report.page.charts import palette
 from diffperf.report.page.content import Chart, Column, Page, Record, Section, Table
-from diffperf.report.page.stacks import stack_bars
+from diffperf.report.page.sections.stacks import stack_bars
 from diffperf.report.page.wording import duration, sample_notes
 from diffperf.report.terminal.plain import printable
 

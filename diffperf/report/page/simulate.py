@@ -7,19 +7,19 @@ from pathlib import Path
 from diffperf.report.page.charts.palette import ACCENT, lighter
 from diffperf.report.page.charts.plot import Box, at_end, change_plot
 from diffperf.report.page.content import Chart, Column, Page, Record, Section, Table
-from diffperf.report.page.hot_spots import by_cost, hot_rows, hot_table
-from diffperf.report.page.kernels import (
+from diffperf.report.page.sections.hot_spots import by_cost, hot_rows, hot_table
+from diffperf.report.page.sections.kernels import (
     Group,
     detail_section,
     grouped,
     kernel_stacks,
     largest_losses,
 )
-from diffperf.report.page.limits import limit_section, limit_sentence
-from diffperf.report.page.source import source_section
-from diffperf.report.page.stacks import stack_bars, stalls_over_time, stretches
+from diffperf.report.page.sections.limits import limit_section, limit_sentence
+from diffperf.report.page.sections.source import source_section
+from diffperf.report.page.sections.stacks import stack_bars, stalls_over_time, stretches
+from diffperf.report.page.sections.tree import added_trees, tree_excerpt, tree_section
 from diffperf.report.page.timeline import program_section
-from diffperf.report.page.tree import added_trees, tree_excerpt, tree_section
 from diffperf.report.page.wording import (
     duration,
     gpu_notes,

@@ -7,7 +7,7 @@ from pathlib import Path
 from diffperf.report.page.charts.palette import COLOURS
 from diffperf.report.page.charts.plot import Box, Plot, Steps, numbers, row_plot
 from diffperf.report.page.content import Chart, Column, Page, Record, Section, Table
-from diffperf.report.page.kernels import MOST_BARS
+from diffperf.report.page.sections.kernels import MOST_BARS
 from diffperf.report.page.wording import duration, percent, share, size, time_unit
 from diffperf.report.terminal.plain import shortened
 

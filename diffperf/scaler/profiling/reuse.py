@@ -15,7 +15,7 @@ from jaxtyping import Bool, Float, Int, UInt64
 from diffperf.engine.buffers.tags import SECTORS
 from diffperf.engine.l1.residency import AGE_CLASSES
 from diffperf.scaler.profiling.intervals import request_batches
-from diffperf.sim.prefixes import block_rows
+from diffperf.sim.samples.prefixes import block_rows
 from diffperf.trace.kernel import Kernel, Residency
 from diffperf.trace.ragged import sorted_set
 

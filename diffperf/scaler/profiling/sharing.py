@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 
 from diffperf.engine.shape import SUBCORES
 from diffperf.scaler.profiling.reuse import hashed
-from diffperf.sim.prefixes import block_rows
+from diffperf.sim.samples.prefixes import block_rows
 from diffperf.trace.kernel import Kernel
 from diffperf.trace.ragged import sorted_set
 

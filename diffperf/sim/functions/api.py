@@ -17,7 +17,7 @@ from diffperf.sim.functions.job import Job, job_of, smooth_keys
 from diffperf.sim.functions.outputs import outputs_of, with_slopes
 from diffperf.sim.occupancy import launch_of, needs_of
 from diffperf.sim.pytrees import Stack
-from diffperf.sim.sampling import warn_of_doubts
+from diffperf.sim.samples.sampling import warn_of_doubts
 from diffperf.sim.simulate import GpuLike, TraceLike, as_gpu, as_trace
 from diffperf.sim.tables import Tables
 from diffperf.support.deferred import Array, is_traced, jax, jnp

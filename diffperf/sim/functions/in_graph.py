@@ -29,7 +29,7 @@ from diffperf.sim.copies import (
 from diffperf.sim.functions.job import Job
 from diffperf.sim.functions.on_host import Sums
 from diffperf.sim.occupancy import launch_of
-from diffperf.sim.prefixes import ENOUGH_WAVES, prefix_blocks, wave_blocks, with_blocks
+from diffperf.sim.samples.prefixes import ENOUGH_WAVES, prefix_blocks, wave_blocks, with_blocks
 from diffperf.sim.sums import TOTALS, totals_of
 from diffperf.sim.tables import Tables, launches_of
 from diffperf.support.deferred import Array, jax, jnp

@@ -19,7 +19,7 @@ from diffperf.gpu.description import find_field
 from diffperf.sim.compiled import loop_for
 from diffperf.sim.functions.job import Job
 from diffperf.sim.occupancy import occupancy_of
-from diffperf.sim.sampling import run_prefixes
+from diffperf.sim.samples.sampling import run_prefixes
 from diffperf.sim.simulate import as_gpu
 from diffperf.sim.sums import TOTALS
 from diffperf.sim.tables import Tables

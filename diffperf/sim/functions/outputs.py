@@ -14,7 +14,7 @@ from diffperf.sim.figures.summary import cycles_and_stack
 from diffperf.sim.functions.on_host import Sums
 from diffperf.sim.occupancy import Needs
 from diffperf.sim.pytrees import Stack
-from diffperf.sim.sampling import extrapolated
+from diffperf.sim.samples.sampling import extrapolated
 from diffperf.sim.sums import TOTALS
 from diffperf.support.deferred import Array, is_traced, jax, jnp
 

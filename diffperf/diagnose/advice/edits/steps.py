@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from diffperf.sim.prefixes import block_rows
+from diffperf.sim.samples.prefixes import block_rows
 from diffperf.trace.kernel import Kernel, Ops, Requests
 from diffperf.trace.ragged import changes, spans, starts_of
 from diffperf.trace.steps import Steps, steps_of

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from diffperf.report.page.charts import palette, style
 from diffperf.report.page.content import Chart, Column, Page, Record, Section, Table
-from diffperf.report.page.stacks import stack_bars
+from diffperf.report.page.sections.stacks import stack_bars
 from diffperf.report.page.sweep.rows import read_designs, read_front
 from diffperf.report.page.sweep.workloads import workload_charts
 from diffperf.report.page.wording import (

@@ -7,7 +7,7 @@ import pandas as pd
 
 from diffperf.report.page.charts import palette, style
 from diffperf.report.page.content import Chart, Record
-from diffperf.report.page.stacks import stack_bars
+from diffperf.report.page.sections.stacks import stack_bars
 from diffperf.report.terminal.plain import shortened
 from diffperf.results.stack import PARTS
 

@@ -16,8 +16,8 @@ from diffperf.gpu import Gpu
 from diffperf.sim.figures.stretches import Stretches
 from diffperf.sim.link import behind_link
 from diffperf.sim.occupancy import needs_of, occupancy_of
-from diffperf.sim.prefixes import prefix, wave_blocks
 from diffperf.sim.resident import after_blocks
+from diffperf.sim.samples.prefixes import prefix, wave_blocks
 from diffperf.sim.sums import KernelRun
 from diffperf.support import trees
 from diffperf.trace.kernel import Kernel, Part

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from diffperf.report.page.charts.palette import ACCENT, BETTER, INK, WORSE
 from diffperf.report.page.charts.plot import Label, Line, Marker, Plot, logarithms
 from diffperf.report.page.content import Chart, Column, Record, Section, Table
-from diffperf.report.page.kernels import Group
+from diffperf.report.page.sections.kernels import Group
 from diffperf.report.terminal.plain import printable
 from diffperf.results.limit import cycles_by_name, limit_of, longest_launch
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from diffperf.report.page.content import Listing, Record, Section
-from diffperf.report.page.hot_spots import hot_rows
-from diffperf.report.page.kernels import Group
+from diffperf.report.page.sections.hot_spots import hot_rows
+from diffperf.report.page.sections.kernels import Group
 from diffperf.results.limit import longest_launch
 
 _MOST_KERNELS, _OPEN_KERNELS = 12, 2

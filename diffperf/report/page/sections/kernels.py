@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from diffperf.report.page.charts import palette
 from diffperf.report.page.content import Chart, Detail, Record, Section, Table
-from diffperf.report.page.stacks import stack_bars
+from diffperf.report.page.sections.stacks import stack_bars
 from diffperf.report.page.wording import percent, share
 from diffperf.report.terminal.plain import counted, shortened
 from diffperf.results.meanings import MEANINGS

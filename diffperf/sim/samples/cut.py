@@ -17,8 +17,8 @@ from diffperf.engine.uncore.l2_sets import LINES_PER_KIB
 from diffperf.gpu import Gpu, flatten
 from diffperf.sim.occupancy import occupancy_of
 from diffperf.sim.placement import Interleaving, place
-from diffperf.sim.prefixes import block_rows
 from diffperf.sim.resident import GOLDEN
+from diffperf.sim.samples.prefixes import block_rows
 from diffperf.sim.sums import KernelRun
 from diffperf.support import trees
 from diffperf.trace.kernel import FIRST_LOCAL_LINE, WARP_SIZE, Kernel, Kind, Requests, Residency

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from diffperf.report.page.content import Column, Record, Table
-from diffperf.report.page.kernels import Group
+from diffperf.report.page.sections.kernels import Group
 from diffperf.report.page.wording import share
 
 _KERNEL = Column("kernel", "Kernel", "kernel")

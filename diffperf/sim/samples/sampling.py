@@ -15,11 +15,11 @@ import numpy as np
 
 from diffperf.engine.shape import SUBCORES
 from diffperf.gpu import Gpu
-from diffperf.sim.doubts import Doubts
 from diffperf.sim.occupancy import Needs, needs_of, occupancy_of
-from diffperf.sim.prefixes import prefix_blocks, with_blocks
-from diffperf.sim.probes import combined, probes_of
 from diffperf.sim.run import run_apart, run_designs
+from diffperf.sim.samples.doubts import Doubts
+from diffperf.sim.samples.prefixes import prefix_blocks, with_blocks
+from diffperf.sim.samples.probes import combined, probes_of
 from diffperf.sim.sums import KernelRun, Totals
 from diffperf.support import trees
 from diffperf.support.errors import ModelWarning
