@@ -4,6 +4,9 @@ BIN := $(VENV)/bin
 FOR_DEMO := $(VENV)/.installed-demo
 FOR_TESTS := $(VENV)/.installed-tests
 
+# Many containers set this, and each process that a test starts would then compile the source.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test quick lint docs
 
 demo: $(FOR_DEMO)
