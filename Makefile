@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 FOR_DEMO := $(VENV)/.installed-demo
 FOR_TESTS := $(VENV)/.installed-tests
+# By default files with few tests come last, and some of those are the slowest.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # Many containers set this, and each process that a test starts would then compile the source.
 unexport PYTHONDONTWRITEBYTECODE
@@ -13,7 +15,7 @@ demo: $(FOR_DEMO)
 	$(BIN)/diffperf simulate
 
 test: $(FOR_TESTS)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST)
 
 # The tests that need at most one compilation of the simulator.
 QUICK := tests/gpu tests/isa tests/ncu tests/results tests/support tests/trace \
@@ -21,7 +23,7 @@ QUICK := tests/gpu tests/isa tests/ncu tests/results tests/support tests/trace \
 	$(addprefix tests/sim/test_sim_,blocks.py distances.py memory.py result.py synchronisation.py)
 
 quick: $(FOR_TESTS)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(QUICK)
+	$(PYTEST) $(QUICK)
 
 lint: $(FOR_TESTS)
 	$(BIN)/ruff check .

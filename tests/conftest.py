@@ -16,7 +16,9 @@ if version("jaxlib").startswith("0.10."):  # a flag that XLA does not know is fa
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """Keep the user's cache out of the tests. DIFFPERF_TEST_CACHE names a folder to reuse."""
-    folder = os.environ.get("DIFFPERF_TEST_CACHE") or tmp_path_factory.mktemp("diffperf")
+    base = tmp_path_factory.getbasetemp()
+    of_run = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base  # workers compile once
+    folder = os.environ.get("DIFFPERF_TEST_CACHE") or of_run / "diffperf"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DIFFPERF_CACHE", str(folder))
         yield
