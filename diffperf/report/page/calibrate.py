@@ -94,7 +94,7 @@ def _fit(rows: Sequence[Record]) -> Figure:
     figure, axes = style.new_axes(palette.HALF_INCHES, 4.3)
     cycles = [row[f"{key}_cycles"] for row in rows for key in ("measured", "before", "after")]
     ends = np.array([min(cycles) / 1.4, max(cycles) * 1.4])
-    axes.fill_between(ends, 0.9 * ends, 1.1 * ends, color="#e9ecf0", linewidth=0)
+    axes.fill_between(ends, 0.9 * ends, 1.1 * ends, color=palette.GRID, linewidth=0)
     axes.plot(ends, ends, color=palette.MUTED, linewidth=0.6)
     for when, colours in (("before", ("#aab4c0",) * 2), ("after", (palette.ACCENT, palette.WORSE))):
         for is_held_out, marker, colour in zip((False, True), "oD", colours, strict=True):

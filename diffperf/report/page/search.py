@@ -120,7 +120,7 @@ def _moves(fields: Sequence[Record]) -> Chart | None:
         for key in ("start", "winner")
     )
     rows = range(len(ranged))
-    axes.hlines(rows, 0, 1, color="#e9ecf0", linewidth=7)
+    axes.hlines(rows, 0, 1, color=palette.GRID, linewidth=7)
     axes.hlines(rows, start, winner, color=palette.ACCENT, linewidth=1.5)
     axes.plot(start, rows, "o", color=palette.MUTED, markerfacecolor="white", ms=7, label="start")
     axes.plot(winner, rows, "o", color=palette.ACCENT, ms=5, label="winner")
