@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Float
@@ -45,13 +45,15 @@ def _traced_bytes(kernel: Kernel, buffers: Sequence[Buffer]) -> Float[np.ndarray
     return traced
 
 
-def link_cycles(kernel: Kernel, gpu: Gpu) -> float:
-    return kernel.link_bytes / (LINK_SHARE * gpu.link.gbytes_per_s) * gpu.clock.core_mhz / 1000
+def link_cycles(moved_bytes: Any, gbytes_per_s: Any, core_mhz: Any) -> Any:
+    """Of plain numbers, or of the scaler's arrays."""
+    return moved_bytes / (LINK_SHARE * gbytes_per_s) * core_mhz / 1000
 
 
 def behind_link(kernel: Kernel, gpu: Gpu, run: KernelRun, key: str | None) -> KernelRun:
     """The warps spend any further time in waiting for memory. The slopes are by `key`."""
-    if not kernel.link_bytes or (cycles := link_cycles(kernel, gpu)) <= run.cycles:
+    cycles = link_cycles(kernel.link_bytes, gpu.link.gbytes_per_s, gpu.clock.core_mhz)
+    if not kernel.link_bytes or cycles <= run.cycles:
         return run
     warps = min(
         gpu.sm.count * run.occupancy.warps_per_sm, kernel.grid_blocks * kernel.warp_length.shape[1]

@@ -15,7 +15,7 @@ from diffperf.scaler.hardware import (
 )
 from diffperf.scaler.locality import Locality
 from diffperf.scaler.profiling import intervals
-from diffperf.sim.link import LINK_SHARE
+from diffperf.sim.link import link_cycles
 from diffperf.support.deferred import Array, jax, jnp
 from diffperf.trace.kernel import WARP_SIZE
 
@@ -83,7 +83,6 @@ def l2_cycles(
     misses = (locality.dram_reads + 1) / (kernel.dram_reads + 1)
     new = jnp.maximum(locality.dram_reads - kernel.dram_reads, 0) / (had * kernel.line_sectors)
     new *= c["new_blocking"] * was * delays_of(baseline)[intervals.DRAM]
-    link_ns = kernel.link_bytes / (LINK_SHARE * design["link.gbytes_per_s"])
     return (
         blocked
         * (c["merge_limit"] * kernel.slice_blocked_cycles * misses ** c["merge_miss_power"] + new),
@@ -91,7 +90,7 @@ def l2_cycles(
         c["slice"] * packets * busiest * jnp.maximum(service.packet, sector_cycles),
         kernel.atomic_turns * design["l2.atomic_cycles"],
         kernel.blocks * design["launch.dispatch_cycles"],
-        link_ns * design["clock.core_mhz"] / 1000,
+        link_cycles(kernel.link_bytes, design["link.gbytes_per_s"], design["clock.core_mhz"]),
     )
 
 

@@ -95,6 +95,7 @@ def utilisation_of(
     shares |= {name: SECTOR_BYTES * count / ns / peaks[name] for name, count in sectors.items()}
     shares["launch"] = kernel.grid_blocks * gpu.launch.dispatch_cycles / cycles
     if kernel.link_bytes:
-        shares["link"] = link_cycles(kernel, gpu) / cycles
+        crossing = link_cycles(kernel.link_bytes, gpu.link.gbytes_per_s, gpu.clock.core_mhz)
+        shares["link"] = crossing / cycles
     # A sample may overshoot.
     return {name: min(float(share), 1.0) for name, share in shares.items()}
