@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from jaxtyping import Bool, Int
 
 from diffperf.engine.arrays import columns, put, take, unwritten
-from diffperf.engine.buffers.tags import SECTORS, any_of
+from diffperf.engine.buffers.tags import SECTORS, last_waiter
 from diffperf.support.deferred import Array, jnp
 
 FLIGHTS = 2048  # that an SM can have under way
@@ -85,24 +85,23 @@ def flight_of(flights: Flights, packet: Packet) -> Flight:
 class Waiters(NamedTuple):
     """For each sector that a cache has missed, a linked list of the packets that wait for it.
 
-    A list begins with the packet that missed, and the sector's `merged` count is its length.
+    A list begins with the packet that missed. The sector's `Line` has its length and its last.
     """
 
-    last: Int[Array, "entries 4"]
     following: Int[Array, " sms*flights*4"]
 
-    def join(self, entry: Array, packet: Packet, missing: Array, merging: Array) -> "Waiters":
-        """`missing` and `merging` say which sectors of each lane's entry get a packet."""
-        before, joins = take(self.last, entry).T, missing | merging
-        return Waiters(
-            put(self.last, entry, jnp.where(joins, packet, before).T, any_of(joins)),
-            put(self.following, before >> _SECTOR_SHIFT, packet, merging),
-        )
+    def join(self, filled: Array, packet: Packet, where: Array) -> "Waiters":
+        """Append to the lists of sectors that are awaited."""
+        return Waiters(put(self.following, last_waiter(filled), packet, where))
 
     def after(self, packet: Packet, where: Bool[Array, " lanes"]) -> Packet:
         """Most lists have one packet, and the other lanes are spared a distant read."""
-        return take(self.following, jnp.where(where, packet >> _SECTOR_SHIFT, 0))
+        return take(self.following, jnp.where(where, waiter_of(packet), 0))
 
 
-def no_waiters(entries: int, sms: int) -> Waiters:
-    return Waiters(unwritten((entries, SECTORS)), unwritten(sms * FLIGHTS * SECTORS))
+def waiter_of(packet: Packet) -> Int[Array, "..."]:
+    return packet >> _SECTOR_SHIFT
+
+
+def no_waiters(sms: int) -> Waiters:
+    return Waiters(unwritten(sms * FLIGHTS * SECTORS))

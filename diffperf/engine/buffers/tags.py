@@ -13,14 +13,15 @@ _WAY_BITS = 6
 OLDEST = (1 << 24) - 1
 NO_LINE = -1
 MOST_MERGED = 255  # a byte counts them
-AWAITED = NEVER / 2  # in place of the time of a fill that is not known yet
+# While the time of a fill is not known, a float beyond NEVER holds the last packet that awaits it.
+_FIRST_AWAITED, _AWAITED_STEP = 2.0**100, 2.0**77
 SECTOR = np.arange(SECTORS, dtype=np.int32)[:, None]
 
 
 class Tags(NamedTuple):
     line: Int[Array, "sets ways"]
     used: Int[Array, "sets ways"]  # the owner's clock at the last use; it may wrap
-    filled: Float[Array, "sets*ways 4"]  # when each sector's data arrives; NEVER if absent
+    filled: Float[Array, "sets*ways 4"]  # when each sector's data arrives; see `is_awaited`
     words: Int[Array, "sets*ways 2"]  # `written` and `merged`; see `Line`
 
 
@@ -41,6 +42,20 @@ class Probe(NamedTuple):
     age: Int[Array, " lanes"]
     occupant: Int[Array, " lanes"]  # the line that the entry holds now
     contents: Line
+
+
+def is_absent(filled: Float[Array, "..."]) -> Bool[Array, "..."]:
+    return filled == NEVER
+
+
+def is_awaited(filled: Float[Array, "..."]) -> Bool[Array, "..."]:
+    """The sector has been asked for, and no reply is known yet."""
+    return filled > NEVER
+
+
+def last_waiter(filled: Float[Array, "..."]) -> Int[Array, "..."]:
+    """Of a sector that `is_awaited`."""
+    return (jnp.maximum(filled - _FIRST_AWAITED, 0) * (1 / _AWAITED_STEP)).astype(jnp.int32)
 
 
 def empty_tags(sets: int, ways: int) -> Tags:
@@ -144,15 +159,17 @@ def last(chosen: Bool[Array, "4 lanes"], cycles: Float[Array, "4 lanes"]) -> Flo
 def after_store(line: Line, words: Int[Array, " lanes"], cycle: Float[Array, " lanes"]) -> Line:
     """A store fetches nothing, so a sector can be read only once all of it is written."""
     written = line.written | words
-    completed = (sector_bytes(written) == 255) & (line.filled >= NEVER)
+    completed = (sector_bytes(written) == 255) & is_absent(line.filled)
     return line._replace(filled=jnp.where(completed, cycle, line.filled), written=written)
 
 
 def after_load(
-    line: Line, missing: Bool[Array, "4 lanes"], merging: Bool[Array, "4 lanes"]
+    line: Line, missing: Bool[Array, "4 lanes"], merging: Bool[Array, "4 lanes"], waiter: Array
 ) -> Line:
+    """`waiter`, a number of 23 bits, becomes the last in the lists of those that are awaited."""
     merged = jnp.where(missing, 1, jnp.minimum(sector_bytes(line.merged) + merging, MOST_MERGED))
+    waits = missing | (merging & is_awaited(line.filled))
     return line._replace(
-        filled=jnp.where(missing, AWAITED, line.filled),
+        filled=jnp.where(waits, _FIRST_AWAITED + waiter * _AWAITED_STEP, line.filled),
         merged=over(jnp.add, merged << 8 * SECTOR),
     )

@@ -71,7 +71,7 @@ class Lookup(NamedTuple):
     packets: Int[Array, " sms"]
     finishes: Bool[Array, " sms"]  # colliding lanes of an atomic take several lookups
     reserves: Bool[Array, " sms"]
-    cycle: Float[Array, " sms"]  # at least `tags.AWAITED` if it is not known
+    cycle: Float[Array, " sms"]  # at least NEVER if it is not known
     late: Bool[Array, " sms"]
     blocker: Int[Array, " sms"]  # negative unless this request stalls
 
@@ -81,7 +81,7 @@ def _empty(setup: Setup, _: None) -> L1:
     times, lines = jnp.zeros(shape.sms, jnp.float32), residency.no_lines(shape)
     return L1(
         lines=lines,
-        waiters=packets.no_waiters(len(lines.table.words), shape.sms),
+        waiters=packets.no_waiters(shape.sms),
         stages=backpressure.empty_stages(shape.sms),
         free=times,
         blocked=jnp.zeros(shape.sms, bool),
@@ -154,9 +154,9 @@ def look_up(setup: Setup, l1: L1, request: Request) -> Lookup:
     fetches = once(is_any(kind, Kind.LOAD, Kind.ASYNC_COPY) & ~machine["l1.skip_global_loads"])
     bypasses = ~request.is_store & ~fetches & ~request.is_bulk
     absorbed = once((kind == Kind.LOCAL_STORE) & ~machine["l1_write_through"] & found.resident)
-    missing = request.sectors & jnp.where(fetches, line.filled >= NEVER, ~absorbed)
+    missing = request.sectors & jnp.where(fetches, tags.is_absent(line.filled), ~absorbed)
     missing = once(missing & (tags.count_before(missing) < request.packets_left))
-    count, awaited = tags.count(missing), once(line.filled == tags.AWAITED)
+    count, awaited = tags.count(missing), once(tags.is_awaited(line.filled))
     reserves = once(fetches & (count > 0) & ~tags.any_of(awaited))
 
     on_time = request.handed_on
@@ -221,10 +221,8 @@ def commit(
     depth = jnp.where(request.is_bulk, NEVER, depth)
     late_cycle = jnp.where(lookup.late & ~request.is_bulk, cycle, 0)
     return l1._replace(
-        lines=_fill(setup, l1.lines, request, lookup, where & ~request.is_bulk),
-        waiters=l1.waiters.join(
-            lookup.found.entry, own, missing & lookup.fetches, lookup.joining & where
-        ),
+        lines=_fill(setup, l1, request, lookup, where & ~request.is_bulk),
+        waiters=l1.waiters.join(lookup.found.contents.filled, own, lookup.joining & where),
         stages=backpressure.record_lookup(l1.stages, late_cycle, depth, lookup.blocker, is_last),
         free=jnp.where(finishes, latest(cycle + skipped_cycles + request.passes, l1.free), l1.free),
         reserved=l1.reserved.hold(where & lookup.reserves),
@@ -235,24 +233,23 @@ def commit(
 
 
 def _fill(
-    setup: Setup, lines: residency.Lines, request: Request, lookup: Lookup, where: Array
+    setup: Setup, l1: L1, request: Request, lookup: Lookup, where: Array
 ) -> residency.Lines:
     through, found = setup.machine["l1_write_through"], lookup.found
-    line = tags.after_load(
-        found.contents, lookup.missing & lookup.fetches, merging(request, lookup)
-    )
+    missing, waiter = lookup.missing & lookup.fetches, packets.waiter_of(next_flight(l1)[1])
+    line = tags.after_load(found.contents, missing, merging(request, lookup), waiter)
     line = tags.after_store(line, request.words, lookup.cycle)
     evicts = (request.info.kind == Kind.STORE) & ~through
-    evicts &= ~tags.any_of(line.filled == tags.AWAITED)
+    evicts &= ~tags.any_of(tags.is_awaited(line.filled))
     touches = once(where & (lookup.fetches | (request.is_store & (found.resident | through))))
-    return residency.touch(setup, lines, request, found, line.or_blank(~evicts), touches)
+    return residency.touch(setup, l1.lines, request, found, line.or_blank(~evicts), touches)
 
 
 def _counted(
     counts: Counts, request: Request, lookup: Lookup, where: Bool[Array, " sms"]
 ) -> Counts:
     line, cached = lookup.found.contents, where & ~lookup.bypasses & ~request.is_bulk
-    absent = request.sectors & (line.filled >= NEVER)
+    absent = request.sectors & tags.is_absent(line.filled)
     absent &= ~request.is_store | (tags.sector_bytes(line.written) == 0)
     sectors, misses = (tags.count(each) * cached for each in (request.sectors, absent))
     return count(counts, l1_accesses=sectors, l1_misses=misses)

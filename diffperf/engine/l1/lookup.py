@@ -43,7 +43,7 @@ def _step(setup: Setup, due: Bool[Array, " sms"], state: State) -> State:
     access, request = accesses.oldest(queue), next_request(setup, queue)
     lookup, row = cache.look_up(setup, l1, request), cache.next_flight(l1)[0]
     reusable = state.completions.record(row).pending == 0
-    served = once(due & reusable & (lookup.cycle < tags.AWAITED))
+    served = once(due & reusable & (lookup.cycle < NEVER))
 
     queue = queue._replace(record=jnp.where(queue.lookups == 0, row, queue.record))
     entry = jnp.where(lookup.fetches, lookup.found.entry, -1)

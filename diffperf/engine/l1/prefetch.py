@@ -5,7 +5,7 @@ They take banks, MSHRs, cache lines and bandwidth as a load's do, but no warp wa
 
 from jaxtyping import Bool, Float, Int
 
-from diffperf.engine.arrays import NEVER, columns, once, take
+from diffperf.engine.arrays import columns, once, take
 from diffperf.engine.buffers import packets, tags
 from diffperf.engine.component import count
 from diffperf.engine.l1 import accesses, cache, completions, miss_queue, residency
@@ -67,10 +67,8 @@ def _fetch(
 ) -> _Caches:
     """A prefetch that would have to wait for room is dropped."""
     found = residency.find(setup, l1.lines, request, cycle)
-    absent, reserves = (
-        found.contents.filled >= NEVER,
-        ~tags.any_of(found.contents.filled == tags.AWAITED),
-    )
+    absent = tags.is_absent(found.contents.filled)
+    reserves = ~tags.any_of(tags.is_awaited(found.contents.filled))
     row, own = cache.next_flight(l1)
     opens = jnp.where(reserves, l1.reserved.opens(residency.replaceable(setup, l1.lines)), 0)
     fits = (
@@ -88,10 +86,9 @@ def _fetch(
     miss = miss_queue.Miss(
         packets.with_port(own, request.l2_slice), (l1.stages.served - 1) << 1 | 1, l1.flown
     )
-    line = tags.after_load(found.contents, missing, nothing)
+    line = tags.after_load(found.contents, missing, nothing, packets.waiter_of(own))
     return l1._replace(
         lines=residency.touch(setup, l1.lines, request, found, line, goes),
-        waiters=l1.waiters.join(found.entry, own, missing, nothing),
         reserved=l1.reserved.hold(goes & reserves),
         misses=miss_queue.add(l1.misses, miss, cycle, missing),
         flights=packets.file_flight(l1.flights, row, flight, goes),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from jaxtyping import Bool, Float, Int
 
-from diffperf.engine.arrays import NEVER, once, over
+from diffperf.engine.arrays import once, over
 from diffperf.engine.buffers import tags
 from diffperf.engine.fields import Values, continuous, counted
 from diffperf.engine.l1.requests import Request
@@ -87,7 +87,7 @@ def find(setup: Setup, lines: Lines, request: Request, cycle: Float[Array, " sms
 
     depth = once(probe.age * _classes(setup) / (setup.launch.l1_lines * _AGE_PER_LINE))
     life = _life(setup, lines, probe.contents.written != 0)
-    filled = tags.last(probe.contents.filled < NEVER, probe.contents.filled)
+    filled = tags.last(~tags.is_absent(probe.contents.filled), probe.contents.filled)
     resident = once(probe.found & ((depth >= 0) & (depth < life) | (filled > cycle)))
     vacated = jnp.where(probe.found, 0, filled)
     return Found(resident, once(probe.contents.or_blank(resident)), probe.entry, depth, vacated)

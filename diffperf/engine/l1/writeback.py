@@ -129,7 +129,7 @@ def _fill(
     table = table._replace(filled=put(table.filled, entry, filled.T, where))
     return cache._replace(
         lines=cache.lines._replace(table=table),
-        reserved=cache.reserved.free(cycle, where & ~tags.any_of(filled == tags.AWAITED)),
+        reserved=cache.reserved.free(cycle, where & ~tags.any_of(tags.is_awaited(filled))),
     ), take(table.words, entry)[:, 1] >> 8 * sector & 255
 
 

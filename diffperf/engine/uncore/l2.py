@@ -112,12 +112,11 @@ class _Access(NamedTuple):
 def _idle(setup: Setup, contents: Contents) -> L2:
     """L2 at the start of a kernel, when every fill of the last one has arrived."""
     shape, filled = setup.shape, contents.tags.filled
-    settled = contents.tags._replace(filled=jnp.where(filled < NEVER, 0, filled))
-    waiters = packets.no_waiters(len(settled.words), shape.sms)
+    settled = contents.tags._replace(filled=jnp.where(tags.is_absent(filled), filled, 0))
     times, counts = jnp.zeros(shape.slices, jnp.float32), jnp.zeros(shape.slices, jnp.int32)
     return L2(
         contents=contents._replace(tags=settled),
-        waiters=waiters,
+        waiters=packets.no_waiters(shape.sms),
         free=times,
         atomics_free=times,
         blocked=counts,
@@ -200,11 +199,11 @@ class _Outcome(NamedTuple):
 def _decide(setup: Setup, l2: L2, access: _Access, asks: Array, cycle: Array) -> _Outcome:
     machine, probe, reads = setup.machine, access.probe, access.flight.reads
     line, victim = probe.contents.or_blank(probe.found), probe.contents.or_blank(~probe.found)
-    absent = tags.any_of(access.sector & (line.filled >= NEVER))
-    awaited = reads & tags.any_of(access.sector & (line.filled == tags.AWAITED))
+    absent = tags.any_of(access.sector & tags.is_absent(line.filled))
+    awaited = reads & tags.any_of(access.sector & tags.is_awaited(line.filled))
     crowded = awaited & (tags.byte_of(line.merged, access.sector) >= machine["l2_merge_limit"])
     cramped = reads & absent & (l2.mshrs >= machine["l2_mshrs"])
-    cramped |= tags.any_of(victim.filled == tags.AWAITED)
+    cramped |= tags.any_of(tags.is_awaited(victim.filled))
     blocked = jnp.where(crowded, Blocked.AT_MERGE_LIMIT, cramped * Blocked.FOR_ROOM) * asks
     served = once(asks & (blocked == Blocked.NOT))
     misses, merges = once((served & reads & absent, served & awaited))
@@ -219,7 +218,7 @@ def _decide(setup: Setup, l2: L2, access: _Access, asks: Array, cycle: Array) ->
         cleans = once(served & (evicted == 0) & (stale.words[:, 0] != 0))
         evicted += tags.count(tags.sector_bytes(stale.words[:, 0]) != 0) * cleans
     if "l2.fetches_pairs" in setup.shape.on:
-        lacks_other = tags.any_of(access.other_sector & (line.filled >= NEVER))
+        lacks_other = tags.any_of(access.other_sector & tags.is_absent(line.filled))
         pairs = misses & lacks_other & ~access.is_sent(access.other) & machine["l2.fetches_pairs"]
     # A sector that is there holds the time at which it was last read, or 0.
     read, loads = tags.last(access.sector, line.filled), access.flight.words == 0
@@ -261,13 +260,14 @@ def _update(
 ) -> Contents:
     probe, sector, served = access.probe, access.sector, outcome.served
     line = probe.contents.or_blank(probe.found)
-    missing = sector & outcome.misses
+    missing, packet = sector & outcome.misses, access.packet
     if outcome.completes_pair is not None:
         missing |= access.other_sector & outcome.completes_pair
-    line = tags.after_load(line, missing, sector & outcome.merges)
+        packet = jnp.where(sector, packet, access.other)
+    line = tags.after_load(line, missing, sector & outcome.merges, packets.waiter_of(packet))
     words = access.flight.words & (255 << 8 * packets.sector_of(access.packet))
     line = tags.after_store(line, words * served, cycle)
-    is_read = served & ~outcome.coalesces & (line.filled < tags.AWAITED)
+    is_read = served & ~outcome.coalesces & (line.filled < NEVER)
     line = line._replace(filled=jnp.where(sector & (fills | is_read), cycle, line.filled))
     clock = contents.clock + served
     used = jnp.where(served, clock, clock - probe.age)
@@ -324,7 +324,6 @@ def _answer_waiter(l2: L2, access: _Access, answers: Array, cycle: Array) -> L2:
 def _take_request(
     machine: Values, l2: L2, access: _Access, outcome: _Outcome, asks: Array, cycle: Array
 ) -> L2:
-    missing, merging = access.sector & outcome.misses, access.sector & outcome.merges
     is_paired = access.is_sent(access.other)
     is_lone = machine["l2.serves_pairs"] & ~is_paired
     own_cycles = (1 + is_lone) * ~outcome.coalesces * machine["l2_sector_cycles"]
@@ -334,12 +333,9 @@ def _take_request(
     own_cycles = jnp.where(is_atomic, handed_on, own_cycles)
     atomic_cycles *= jnp.where(machine["l2.atomic_pairs"] & is_paired, 0.5, 1)
     busy = outcome.served * own_cycles + outcome.evicted_sectors * machine["l2_sector_cycles"]
-    packet = outcome.packet
-    if outcome.completes_pair is not None:
-        missing |= access.other_sector & outcome.completes_pair
-        packet = jnp.where(access.sector, packet, packets.partner_of(packet))
+    filled = tags.last(access.sector, access.probe.contents.filled)
     return l2._replace(
-        waiters=l2.waiters.join(access.probe.entry, packet, missing, merging),
+        waiters=l2.waiters.join(filled, outcome.packet, outcome.merges),
         free=jnp.where(asks, cycle + busy, l2.free),
         atomics_free=jnp.where(is_atomic, start + atomic_cycles, l2.atomics_free),
         blocked=jnp.where(asks, outcome.blocked, l2.blocked),

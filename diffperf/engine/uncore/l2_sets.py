@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from jaxtyping import Bool, Int
 
-from diffperf.engine.arrays import columns, once, put, rows_of, take
+from diffperf.engine.arrays import NEVER, columns, once, put, rows_of, take
 from diffperf.engine.buffers import tags
 from diffperf.engine.buffers.packets import Flight
 from diffperf.engine.fields import Values, choice, continuous, counted
@@ -100,11 +100,11 @@ def find(
         usable=way < once(count)[:, None],
         empty=used == -tags.OLDEST,
         dirty=rows_of(table.words, entries)[..., 0] != 0,
-        awaited=(rows_of(table.filled, entries) == tags.AWAITED).any(axis=-1),
+        awaited=tags.is_awaited(rows_of(table.filled, entries)).any(axis=-1),
         age=jnp.clip(once(contents.clock)[:, None] - used, 0, tags.OLDEST),
         line=address,
         is_store=~flight.reads,
-        has_sector=(hit >= 0) & tags.any_of(sector & (filled < tags.AWAITED)),
+        has_sector=(hit >= 0) & tags.any_of(sector & (filled < NEVER)),
     )
     policy = setup.shape.policy("l2.replacement") or LRU
     before = jax.tree.map(lambda sets: take(sets, row), contents.policy.state)
