@@ -57,7 +57,7 @@ class State(NamedTuple):
         """From when each slot can issue."""
         ends = [until for stall, until in self.stalled_until().items() if not stall.implied]
         # A tie takes the derivative of the wait for operands, the last before that for a unit.
-        return latest(*ends[-2::-1], ends[-1], self.warps.absent_until)
+        return latest(*ends[-2::-1], ends[-1])
 
 
 COMPONENTS: dict[str, Component] = {

@@ -89,7 +89,8 @@ class Graph:
     ) -> Node:
         """The node for an operation, which is computed only once."""
         key = op, kind, args, lanes, buffer, buffer and buffer.version, detail
-        node = self.known.get(key)
+        # A row that was loaded before the block would have to be copied, to be kept.
+        node = (self.known.maps[0] if op == "load" else self.known).get(key)
         if node is None:
             lanes = lanes or max((arg.lanes for arg in args), default=1)
             node = self.known[key] = Node(op, kind, lanes, args, buffer, detail)

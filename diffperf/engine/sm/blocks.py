@@ -248,7 +248,7 @@ def dispatch(
     )
     warps = warps._replace(
         absent_until=jnp.where(new, cycle + _FIRST_ISSUE_CYCLES, warps.absent_until),
-        port_until=jnp.where(new, 0, warps.port_until),
+        port_until=jnp.where(new, cycle + _FIRST_ISSUE_CYCLES, warps.port_until),
         unit=jnp.where(new, setup.code.info_of(op).unit.reshape(new.shape), warps.unit),
         cursors=warps.cursors.moved(jnp.arange(new.size, dtype=jnp.int32), fresh, new.reshape(-1)),
         blame=warps.blame
