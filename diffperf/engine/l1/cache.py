@@ -227,7 +227,6 @@ def commit(
         free=jnp.where(finishes, latest(cycle + skipped_cycles + request.passes, l1.free), l1.free),
         reserved=l1.reserved.hold(where & lookup.reserves),
         misses=miss_queue.add(l1.misses, miss, cycle, missing),
-        flown=l1.flown + where,
         counts=_counted(l1.counts, request, lookup, where),
     )
 

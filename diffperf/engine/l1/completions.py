@@ -14,6 +14,8 @@ from diffperf.support.deferred import Array, jnp
 
 _NONE = -1
 _DONE_ENTRIES = 256
+# A record's first word has its slot, its level, and a count with room for a bulk copy's sectors.
+_LEVEL_SHIFT, _PENDING_SHIFT = 17, 19
 
 
 class Record(NamedTuple):
@@ -29,11 +31,16 @@ class Record(NamedTuple):
     def complete(self) -> Bool[Array, " sms"]:
         return self.pending == 1
 
+    @property
+    def words(self) -> Int[Array, "sms 2"]:
+        word = self.slot | self.level << _LEVEL_SHIFT | self.pending << _PENDING_SHIFT
+        return jnp.stack([word, self.op], axis=-1)
+
 
 class Completions(NamedTuple):
     """An access has the row of its first flight."""
 
-    records: Int[Array, "sms*flights 4"]
+    records: Int[Array, "sms*flights 2"]
     cycles: Float[Array, " sms*flights"]
     done: Fifo  # accesses whose warps have yet to hear of it
     # A warp's asynchronous copies complete in order, so each also waits for the one before.
@@ -45,7 +52,9 @@ class Completions(NamedTuple):
         return self.done.places.held < _DONE_ENTRIES
 
     def record(self, access: Int[Array, " sms"]) -> Record:
-        slot, op, pending, level = columns(take(self.records, access))
+        word, op = columns(take(self.records, access))
+        slot, level = word & (1 << _LEVEL_SHIFT) - 1, word >> _LEVEL_SHIFT & 3
+        pending = word >> _PENDING_SHIFT & (1 << 32 - _PENDING_SHIFT) - 1
         return Record(slot, op, pending, level, take(self.cycles, access))
 
 
@@ -53,7 +62,7 @@ def _none(setup: Setup, _: None) -> Completions:
     shape = setup.shape
     rows = shape.sms * FLIGHTS
     return Completions(
-        records=jnp.zeros((rows, 4), jnp.int32),
+        records=jnp.zeros((rows, 2), jnp.int32),
         cycles=jnp.zeros(rows, jnp.float32),
         done=empty_fifo(_DONE_ENTRIES, shape.sms),
         last_copy=jnp.full(shape.rows * SUBCORES * shape.sms, _NONE, jnp.int32),
@@ -79,7 +88,7 @@ def store(
     complete: Bool[Array, " sms"],
 ) -> Completions:
     return completions._replace(
-        records=put(completions.records, access, jnp.stack(record[:4], axis=-1), where),
+        records=put(completions.records, access, record.words, where),
         cycles=put(completions.cycles, access, record.cycle, where),
         done=completions.done.push(access, record.cycle, once(where & complete)),
     )
@@ -89,7 +98,7 @@ def take_done(completions: Completions, where: Array) -> tuple[Completions, Arra
     """The next access whose warp is to be told, and its record, whose row may then be reused."""
     access = completions.done.first
     record = completions.record(access)
-    told = jnp.stack(record._replace(pending=record.pending - 1)[:4], axis=-1)
+    told = record._replace(pending=record.pending - 1).words
     records = put(completions.records, access, told, where)
     return completions._replace(records=records, done=completions.done.drop(where)), access, record
 
@@ -111,7 +120,8 @@ def release_copy(
 ) -> Completions:
     """Tell the warp's next copy that this one is complete."""
     is_last = take(completions.last_copy, record.slot) == access
-    following = take(completions.next_copy, access)
+    # Most accesses are no copies, and their lanes are spared two distant reads.
+    following = take(completions.next_copy, jnp.where(where, access, 0)) * where
     waiting = settled(completions.record(following), 1, record.cycle, record.level)
     completions = store(completions, following, waiting, where & ~is_last, waiting.complete)
     none = jnp.full_like(access, _NONE)

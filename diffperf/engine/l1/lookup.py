@@ -51,9 +51,11 @@ def _step(setup: Setup, due: Bool[Array, " sms"], state: State) -> State:
     sent = tags.mask_of(lookup.missing)
     flight = packets.Flight(request.line, request.words, entry, queue.record, *flags, sent)
     table = _open(setup, state, queue, request, lookup, served)
+    flies = once(served & tags.any_of(lookup.missing | lookup.joining))
     l1 = cache.commit(setup, l1, request, lookup, served)._replace(
         blocked=l1.blocked | (due & ~served),
-        flights=packets.file_flight(l1.flights, row, flight, served),
+        flights=packets.file_flight(l1.flights, row, flight, flies),
+        flown=l1.flown + (flies | (served & (queue.lookups == 0))),
     )
     queue = accesses.progress(queue, request.info, lookup.packets, lookup.finishes, served)
     state = state._replace(accesses=queue, l1=l1, completions=table)
