@@ -48,8 +48,8 @@ class Program(NamedTuple):
     ops: Int[Array, "ops columns"]
     stream: Int[Array, " stored"]
     warps: Int[Array, "warps 4"]  # start and end in `stream`, first request, first op
-    # Line, sectors and packets, words written. For local memory, the line is ~n for the nth word.
-    requests: Int[Array, "requests 3"]
+    # Line, sectors, packets and words written. For local memory, the line is ~n for the nth word.
+    requests: Int[Array, "requests 4"]
     placement: Int[Array, "lines 4"]  # L2 slice and set, DRAM row and bank, and address
     pages: Int[Array, "pages 2"] | None  # for a prefetcher: each page's address and first line
     signals: Int[Array, "signals 8"] | None  # see `mbarriers.signal_at`

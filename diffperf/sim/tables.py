@@ -154,7 +154,6 @@ class Tables:
         )[1]
         line, banks = numbers[requests.line], ops.phased_passes | ops.phases.astype(np.int32) << 8
         further = _operand_word(ops), banks, tensor_work(ops), ops.barrier, ops.pc % (1 << 31)
-        counts = requests.sectors | requests.packets.astype(np.int32) << 8
         return (
             OpColumns(word, ops.sources.T, *further, *last).flat(),
             [stream],
@@ -164,7 +163,7 @@ class Tables:
                 request + kernel.warp_request.ravel(),
                 first_op,
             ],
-            [line, counts, requests.written_words.view(np.int32)],
+            [line, requests.sectors, requests.packets, requests.written_words.view(np.int32)],
             signal_columns(kernel),
         )
 

@@ -9,6 +9,8 @@ from diffperf.compile.executables import Native, SlowCodeWarning
 from diffperf.compile.native import LANES_APART
 from diffperf.compile.native.compiling import compile_program
 from diffperf.compile.native.function import Function
+from diffperf.compile.native.lowering import lower
+from diffperf.compile.native.stages import stages_of
 from diffperf.engine.arrays import over, put, take
 
 RANDOM = np.random.default_rng(0)
@@ -90,6 +92,34 @@ def test_gathers_and_scatters_of_rows(lanes, columns):
 
     rows = RANDOM.permutation(1100)[: np.prod(lanes)].reshape(lanes).astype(np.int32)
     agrees(function, times(1100, *columns), rows, numbers(*lanes) < 50)
+
+
+@pytest.mark.parametrize("lanes", [8, 48])
+@pytest.mark.parametrize("ways", [16, 32, 64])
+def test_a_search_of_each_lanes_row_needs_no_transposition(lanes, ways):
+    def function(table, rows, wanted, flags):
+        own, way, wanted, flags = take(table, rows * 1), jnp.arange(ways), wanted + 1, ~flags
+        found = jnp.where(own == wanted[:, None], way, -1).max(axis=1)
+        rank = jnp.where(flags[:, None] & (way < wanted[:, None]), own * 64 + way, wanted[0])
+        return found, rank.min(axis=1), (own < wanted[:, None]).sum(axis=1, dtype=jnp.int32)
+
+    inputs = numbers(300, ways, below=40), numbers(lanes, below=300), numbers(lanes, below=40)
+    agrees(function, *inputs, flags := numbers(lanes) < 70)
+    graph, results, _ = lower(jax.make_jaxpr(function)(*inputs, flags), [False] * 4)
+    ops = [node.op for stage in stages_of(graph, results) for node in stage.nodes]
+    assert (ops.count("fold"), ops.count("column")) == (3, 0)
+
+
+def test_searches_that_are_no_function_of_one_row_as_it_stands():
+    def function(table, other, rows):
+        own = take(table, rows * 1)
+        changed = put(table, rows, own + 1, rows > 9)
+        halves = jnp.concatenate([own[:, :16], take(table, 299 - rows)[:, 16:]], axis=1)
+        searched = own, own - take(other, rows * 1), own[:, 8:24], halves, take(changed, rows * 1)
+        return [each.max(axis=1) for each in searched], changed
+
+    rows = RANDOM.permutation(300)[:32].astype(np.int32)
+    agrees(function, numbers(300, 32, below=9999), numbers(300, 32), rows)
 
 
 def test_lanes_that_collide_are_combined():

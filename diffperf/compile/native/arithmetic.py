@@ -86,11 +86,15 @@ def _invert(graph: Graph, value: Node) -> Node:
 
 def _shift_left(graph: Graph, value: Node, by: Node) -> Node:
     shifted = graph.pure("shl", INT, value, by)
+    if by.op == "const" and 0 <= by.detail < 32:
+        return shifted
     return _select(graph, below(graph, by, 32), graph.const(INT, 0), shifted)
 
 
 def _shift_right(graph: Graph, value: Node, by: Node) -> Node:
-    return graph.pure("ashr", INT, value, graph.pure("llvm.umin", INT, by, graph.const(INT, 31)))
+    if not (by.op == "const" and 0 <= by.detail < 32):
+        by = graph.pure("llvm.umin", INT, by, graph.const(INT, 31))
+    return graph.pure("ashr", INT, value, by)
 
 
 def _divide(graph: Graph, a: Node, b: Node) -> Node:

@@ -49,6 +49,7 @@ class Node:
     store    likewise
     gather   at an index in each lane, which is clipped to the buffer
     column   of the row with each lane's index; `detail` is (columns, column, buffer's version)
+    fold     (index, *values) reduces a function of each lane's row; `detail` is a `Fold`
     scatter  (index, mask, *values) to a row of that many columns, if the buffer has that row;
              `detail` is a `Scatter`
     tile     a shorter row, repeated

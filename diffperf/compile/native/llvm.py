@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
 from diffperf.compile.native.builder import Builder, literal, mangled, vector
+from diffperf.compile.native.folds import fold_text
 from diffperf.compile.native.function import ENTRY
 from diffperf.compile.native.graph import FLOAT, INT, WIDTH, WRITES, Buffer, Node
 from diffperf.compile.native.handing import Schedule
@@ -166,6 +167,8 @@ class _Writer:
             return memory.load(node.buffer, node.detail, self._first_lane, width)
         if node.op == "gather":
             return memory.gather(node.buffer, args[0], width)
+        if node.op == "fold":
+            return fold_text(self._code, memory, node, args, width)
         if node.op == "column":
             columns, column, version = node.detail
             key = node.buffer, version, *node.args

@@ -18,7 +18,7 @@ _MASK = "mask"  # a truth value in all 32 bits, as a narrow CPU's comparisons gi
 _BITS = "bits"  # a truth value in each, as a mask register holds them
 _IN_MEMORY = {BOOL: "i8", _MASK: INT}
 _PERMUTED_SIZES = range(WIDTH, 5 * WIDTH, WIDTH)
-_SEGMENT = 4  # lanes in 128 bits, within which shuffles are quickest
+SEGMENT = 4  # lanes in 128 bits, within which shuffles are quickest
 
 
 class Memory:
@@ -26,7 +26,6 @@ class Memory:
         self.scratch_bytes = 0
         self._code, self._narrow = code, narrow
         self._pointers: dict[Buffer, str] = {}
-        self._spilled = Buffer(INT, WIDEST)  # indices
         self._spare: dict[Hashable, list[Buffer]] = defaultdict(list)
         self._kept_until: dict[int, list[Buffer]] = defaultdict(list)
 
@@ -55,9 +54,9 @@ class Memory:
     def prefetch(
         self, table: Buffer, columns: int, rows: Buffer, first_lane: str, width: int
     ) -> None:
+        start = self.starts(table, columns, self.load(rows, 0, first_lane, width), width)
         for lane in range(width):
-            at = self._address(rows, lane, first_lane)
-            wanted = "ptr", self._row(table, columns, at)
+            wanted = "ptr", start(lane)
             self._code.call("llvm.prefetch.p0", "void", wanted, (INT, "0"), (INT, "3"), (INT, "1"))
 
     def gather(self, buffer: Buffer, index: str, width: int) -> str:
@@ -70,8 +69,8 @@ class Memory:
             value = code.emit(f"load {kind}, ptr {code.element(kind, table, index)}, align 1")
         elif width == WIDTH and _is_permuted(buffer):
             value = self._permuted(buffer, index)
-        elif self._narrow:
-            value, start = "poison", self._starts(buffer, 1, index, width)
+        elif self._narrow and width % 2 == 0:
+            value, start = "poison", self.starts(buffer, 1, index, width)
             for lane in range(width):
                 one = code.emit(f"load {kind}, ptr {start(lane)}, align 1")
                 value = code.emit(f"insertelement {whole} {value}, {kind} {one}, i32 {lane}")
@@ -102,9 +101,9 @@ class Memory:
 
         Rows are loaded into the segment of the vector in which they end, so no shuffle leaves one.
         """
-        code, kind, start = self._code, table.kind, self._starts(table, columns, index, width)
-        together, found = min(columns, _SEGMENT), []
-        order = sorted(range(width), key=lambda lane: lane % _SEGMENT * together // _SEGMENT)
+        code, kind, start = self._code, table.kind, self.starts(table, columns, index, width)
+        together, found = min(columns, SEGMENT), []
+        order = sorted(range(width), key=lambda lane: lane % SEGMENT * together // SEGMENT)
         for first in range(0, columns, together):
             places = (code.element(kind, start(lane), first) for lane in order)
             parts = [
@@ -118,8 +117,8 @@ class Memory:
         while length < width:
             parts = self._shuffled(kind, length, parts, range(2 * length))
             length *= 2
-        sources = [first + half for first in range(0, width, _SEGMENT) for half in (0, width)]
-        evens = [source + lane for source in sources for lane in range(0, _SEGMENT, 2)]
+        sources = [first + half for first in range(0, width, SEGMENT) for half in (0, width)]
+        evens = [source + lane for source in sources for lane in range(0, SEGMENT, 2)]
         for _ in range(columns.bit_length() - 1):  # a radix sort by column
             parts = [
                 *self._shuffled(kind, width, parts, evens),
@@ -131,17 +130,31 @@ class Memory:
         pairs, order = zip(parts[::2], parts[1::2], strict=True), list(picks)
         return [self._code.shuffle(kind, width, *pair, order) for pair in pairs]
 
-    def _starts(self, table: Buffer, columns: int, index: str, width: int) -> Callable[[int], str]:
-        """Where each lane's row starts. Reading the indices back beats extracting them."""
-        code, spilled = self._code, self.pointer(self._spilled)
-        code.body.append(f"store volatile {vector(INT, width)} {index}, ptr {spilled}, align 1")
-        return functools.cache(
-            lambda lane: self._row(table, columns, code.element(INT, spilled, lane))
-        )
+    def starts(self, table: Buffer, columns: int, index: str, width: int) -> Callable[[int], str]:
+        """Where each lane's row starts. The indices leave their vector in pairs."""
+        code, pairs = self._code, f"<{width // 2} x i64>"
+        both = code.emit(f"bitcast {vector(INT, width)} {index} to {pairs}")
+        pair = functools.cache(lambda at: code.emit(f"extractelement {pairs} {both}, i32 {at}"))
 
-    def _row(self, table: Buffer, columns: int, index_at: str) -> str:
-        row = self._code.emit(f"load volatile i32, ptr {index_at}, align 1")
-        return self._code.element(f"[{columns} x {stored_kind(table)}]", self.pointer(table), row)
+        def start(lane: int) -> str:
+            own = pair(lane // 2)
+            row = code.emit(f"lshr i64 {own}, 32" if lane % 2 else f"and i64 {own}, {2**32 - 1}")
+            rows = f"[{columns} x {stored_kind(table)}], ptr {self.pointer(table)}"
+            return code.emit(f"getelementptr {rows}, i64 {row}")
+
+        return functools.cache(start)
+
+    def scalars(self, kind: str, value: str, width: int) -> Callable[[int], str]:
+        """Each lane's part of a vector, through memory, whence it is broadcast for free."""
+        code, spilled = self._code, Buffer(_MASK if kind == BOOL else kind, width)
+        typed, held = self._encoded(spilled, value, width), stored_kind(spilled)
+        code.body.append(f"store volatile {typed}, ptr {self.pointer(spilled)}, align 1")
+
+        def part(lane: int) -> str:
+            at = code.element(held, self.pointer(spilled), lane)
+            return self._decoded(spilled, code.emit(f"load volatile {held}, ptr {at}, align 1"), 1)
+
+        return part
 
     def pointer(self, buffer: Buffer) -> str:
         if buffer not in self._pointers:

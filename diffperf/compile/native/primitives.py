@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from diffperf.compile.native.arithmetic import ELEMENTWISE, below, clip, instruction, plain
+from diffperf.compile.native.folds import folded
 from diffperf.compile.native.graph import (
     BOOL,
     INT,
@@ -58,7 +59,8 @@ def _reduce(name: str, graph: Graph, value: Value, axes: Sequence[int], **_: Any
     rows = rows.transpose(*kept, *axes).reshape(*(sizes[i] for i in kept), -1)
     nodes = np.empty(rows.shape[:-1], object)
     for index in np.ndindex(nodes.shape):
-        node = reduce(partial(plain, name, graph), rows[index])
+        node = folded(graph, instruction(name, kind), list(rows[index]))
+        node = node or reduce(partial(plain, name, graph), rows[index])
         if {*along} & {*axes}:
             how = instruction(name, kind).removeprefix("llvm."), lanes_of(value.shape, along)
             node = graph.pure("reduce", kind, node, lanes=1, detail=how)

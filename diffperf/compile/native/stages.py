@@ -9,6 +9,7 @@ from diffperf.compile.native.graph import MARKERS, WIDTH, WRITES, Buffer, Graph,
 
 # These are cheaper to make again than to keep.
 REMADE = ("const", "lane")
+_ROW_READS = ("column", "fold")
 # Elements of a table whose rows are read a stage after their indices are known, and prefetched.
 _LARGE_TABLE, _PREFETCHED_TABLE = 1 << 12, 1 << 15
 
@@ -71,7 +72,7 @@ def can_group(following: list[Stage], lanes: int) -> bool:
         return False
     nodes = [node for stage in stages for node in stage.nodes]
     # A table that is indexed may have its lanes anywhere.
-    indexed = {node.buffer for node in nodes if node.op in ("gather", "column", "scatter")}
+    indexed = {node.buffer for node in nodes if node.op in ("gather", "scatter", *_ROW_READS)}
 
     def is_own(node: Node) -> bool:
         if node.lanes == 1:
@@ -105,7 +106,7 @@ def _live(graph: Graph, results: Iterable[Buffer]) -> set[Node]:
 
 def _is_distant(node: Node) -> bool:
     """Whether a read is likely to miss the CPU's first cache, and is worth a stage's wait."""
-    if node.op != "column" or node.buffer is None:
+    if node.op not in _ROW_READS or node.buffer is None:
         return False
     return node.buffer.size >= _LARGE_TABLE and node.args[0].op not in REMADE
 
@@ -127,7 +128,7 @@ def pattern(node: Node) -> Hashable:
     if node.op in ("load", "store"):
         return node.lanes, node.detail % node.lanes
     index = node.args[0]
-    if node.op == "column" or len(node.args) > 3:  # the index counts rows
+    if node.op in _ROW_READS or len(node.args) > 3:  # the index counts rows
         return node
     if _modulo(index, node.lanes) == (1, 0):
         return node.lanes, 0

@@ -9,7 +9,7 @@ from diffperf.engine.arrays import NEVER, columns, once, over, put, rows_of, tak
 from diffperf.support.deferred import Array, jax, jnp
 
 SECTORS = 4
-_WAY_BITS = 6
+WAY_BITS = 6
 OLDEST = (1 << 24) - 1
 NO_LINE = -1
 MOST_MERGED = 255  # a byte counts them
@@ -75,15 +75,15 @@ def probe(
 ) -> Probe:
     """Look for `line` in its set, and else for the least recently used way."""
     way = jnp.arange(tags.line.shape[1], dtype=jnp.int32)
-    lines, ages = (
-        rows_of(tags.line, set_index),
-        once(clock)[:, None] - rows_of(tags.used, set_index),
-    )
-    # One maximum finds either.
-    merit = jnp.where(lines == line[:, None], OLDEST + 1, jnp.clip(ages, 0, OLDEST))
-    best = once(once(merit << _WAY_BITS | way).max(axis=1))
-    entry = set_index * len(way) + (best & ((1 << _WAY_BITS) - 1))
-    return read(tags, entry, best >> _WAY_BITS > OLDEST, clock)
+    hit = way_of(rows_of(tags.line, set_index) == line[:, None])
+    ages = jnp.clip(once(clock)[:, None] - rows_of(tags.used, set_index), 0, OLDEST)
+    oldest = once(once(ages << WAY_BITS | way).max(axis=1)) & (1 << WAY_BITS) - 1
+    return read(tags, set_index * len(way) + jnp.where(hit >= 0, hit, oldest), hit >= 0, clock)
+
+
+def way_of(holds: Bool[Array, "lanes ways"]) -> Int[Array, " lanes"]:
+    """-1 for none."""
+    return once(jnp.where(holds, jnp.arange(holds.shape[1], dtype=jnp.int32), -1).max(axis=1))
 
 
 def read(

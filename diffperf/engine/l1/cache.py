@@ -231,9 +231,7 @@ def commit(
     )
 
 
-def _fill(
-    setup: Setup, l1: L1, request: Request, lookup: Lookup, where: Array
-) -> residency.Lines:
+def _fill(setup: Setup, l1: L1, request: Request, lookup: Lookup, where: Array) -> residency.Lines:
     through, found = setup.machine["l1_write_through"], lookup.found
     missing, waiter = lookup.missing & lookup.fetches, packets.waiter_of(next_flight(l1)[1])
     line = tags.after_load(found.contents, missing, merging(request, lookup), waiter)

@@ -38,7 +38,7 @@ class Request(NamedTuple):
 def next_request(setup: Setup, queue: AccessQueue) -> Request:
     access = oldest(queue)
     row = jnp.where(queue.pushed > queue.popped, access.request + queue.requests_done, 0)
-    line, counts, words = columns(take(setup.program.requests, row))
+    line, sectors, packets, words = columns(take(setup.program.requests, row))
     line = once(jnp.where(line < 0, _local_line(setup, access, ~line), line))
     info = setup.code.info_of(access.op)
     lines = jnp.maximum(info.requests, 1)
@@ -61,8 +61,8 @@ def next_request(setup: Setup, queue: AccessQueue) -> Request:
         once(done == lines),
         once(~needs_no_answer | setup.machine["sm.exit_waits_for_stores"]),
         line,
-        each_sector(counts),
-        (counts >> 8) - queue.packets_done,
+        each_sector(sectors),
+        packets - queue.packets_done,
         words,
         l2_slice,
         address,

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from jaxtyping import Bool, Int
 
+from diffperf.engine.buffers.tags import WAY_BITS
 from diffperf.engine.policies.contract import Interface, built_in, first_of
 from diffperf.support.deferred import Array, jnp
 
@@ -39,7 +40,9 @@ REPLACEMENT = Interface("replacement policy", "the number of a usable way", _no_
 
 
 def lru(ways: Ways, state: Any) -> tuple[Int[Array, ""], Any]:
-    return first_of(ways.usable, -ways.age), state  # an empty way is older than any other
+    """An empty way is older than any other. One minimum is quicker than `first`."""
+    rank = jnp.where(ways.usable, ways.number - (ways.age << WAY_BITS), 1 << WAY_BITS)
+    return rank.min() & (1 << WAY_BITS) - 1, state
 
 
 LRU = built_in("l2.replacement", REPLACEMENT, lru)

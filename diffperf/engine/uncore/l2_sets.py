@@ -93,7 +93,7 @@ def find(
     count = ways_of(setup.machine["l2_slice_lines"], setup.machine["l2.sets"], l2_set)
     used, entries = rows_of(table.used, row), row[:, None] * width + way
     holds = rows_of(table.line, row) == flight.line[:, None]
-    hit = once(jnp.where(holds, way, -1).max(axis=1))
+    hit = tags.way_of(holds)
     filled = take(table.filled, row * width + jnp.maximum(hit, 0)).T
     ways = Ways(
         hit=holds,
