@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Shaped
 
 from diffperf.capture.card.device import find_card, open_device
 from diffperf.capture.card.stopwatch import Run
@@ -24,6 +23,7 @@ from diffperf.capture.launches.module import Module
 from diffperf.capture.toolchain.architectures import SHARED_KIB
 from diffperf.capture.toolchain.compiler import compiler_version
 from diffperf.capture.tracing import Capture, GridTooLarge, trace_files, trace_module
+from diffperf.support.array_types import Shaped
 from diffperf.support.errors import InputError, ModelWarning
 from diffperf.support.files import write_text
 from diffperf.support.outputs import Kind, writing

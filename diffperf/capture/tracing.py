@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Shaped
 
 from diffperf.capture.emulator.faults import refusal
 from diffperf.capture.emulator.running import Emulator
@@ -25,6 +24,7 @@ from diffperf.capture.launches.description import (
 from diffperf.capture.launches.loaded import Loaded
 from diffperf.capture.launches.module import Module
 from diffperf.capture.toolchain.source_text import source_of
+from diffperf.support.array_types import Shaped
 from diffperf.support.errors import InputError, ModelWarning
 from diffperf.support.files import atomic_path
 from diffperf.support.outputs import Kind, writing

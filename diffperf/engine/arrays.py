@@ -4,9 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.compile.native import UNWRITTEN
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jax, jnp
 
 T = TypeVar("T")

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine import horizons, loop
 from diffperf.engine.accounts import charging
 from diffperf.engine.accounts.detail import Detail
@@ -13,6 +11,7 @@ from diffperf.engine.control import NOWHERE, Place, Turn, in_any_design, only_if
 from diffperf.engine.policies.contract import breaches
 from diffperf.engine.program import Setup
 from diffperf.engine.state import COMPONENTS, STALLS, State
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jax, jnp
 
 # Sums of ticks are exact up to four times this, which leaves room for what lies ahead.

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jaxtyping import Float
-
 from diffperf.engine.fields import Field, Values
 from diffperf.engine.policies.contract import Running
 from diffperf.engine.shape import Shape
+from diffperf.support.array_types import Float
 from diffperf.support.deferred import Array, jax, jnp
 
 if TYPE_CHECKING:

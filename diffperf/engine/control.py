@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.compile.native import LANES_APART
 from diffperf.engine.arrays import NEVER
 from diffperf.engine.shape import ASYNCHRONOUS, IDLE_SMS_SKIPPED, Shape
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jax, jnp
 
 T = TypeVar("T")

@@ -1,13 +1,12 @@
 """How far each SM can run before it meets something that is not known yet."""
 
-from jaxtyping import Float, Int
-
 from diffperf.engine.arrays import NEVER, earliest
 from diffperf.engine.l1 import cache, writeback
 from diffperf.engine.program import Setup
 from diffperf.engine.sm import blocks, schedulers
 from diffperf.engine.state import COMPONENTS, State
 from diffperf.engine.uncore import crossbars
+from diffperf.support.array_types import Float, Int
 from diffperf.support.deferred import Array, jnp
 
 

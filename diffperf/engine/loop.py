@@ -6,8 +6,6 @@ and both take SMs in the order of their times.
 
 from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine import horizons
 from diffperf.engine.accounts import books, charging
 from diffperf.engine.arrays import NEVER, latest
@@ -23,6 +21,7 @@ from diffperf.engine.sm.dispatch import dispatch_blocks, find_vacancies
 from diffperf.engine.sm.issue import issue_instructions
 from diffperf.engine.state import COMPONENTS, STALLS, Residue, State
 from diffperf.engine.uncore.advance import run_uncore
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jax, jnp
 
 ROUND = (

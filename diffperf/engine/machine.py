@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.engine.arrays import snap, whole
 from diffperf.engine.fields import Field, Values
@@ -13,6 +12,7 @@ from diffperf.engine.program import Launch, Program, Setup
 from diffperf.engine.shape import Shape
 from diffperf.engine.sm.decoder import code_of
 from diffperf.engine.state import COMPONENTS
+from diffperf.support.array_types import Float
 from diffperf.support.deferred import Array, is_traced, jnp
 from diffperf.support.errors import InputError
 from diffperf.support.user_code import UserFunction

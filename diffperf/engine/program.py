@@ -2,12 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from jaxtyping import Float, Int
-
 from diffperf.engine.arrays import columns, rows_of, take
 from diffperf.engine.fields import Values
 from diffperf.engine.shape import Shape
 from diffperf.isa.control import Control
+from diffperf.support.array_types import Float, Int
 from diffperf.support.deferred import Array
 from diffperf.trace.kernel import MAX_SOURCES, Kind
 

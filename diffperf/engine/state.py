@@ -2,8 +2,6 @@
 
 from typing import Annotated, Any, NamedTuple, get_type_hints
 
-from jaxtyping import Float
-
 from diffperf.engine.accounts import books
 from diffperf.engine.accounts.books import Books
 from diffperf.engine.arrays import latest
@@ -23,6 +21,7 @@ from diffperf.engine.sm.warps import WARP_SLOTS, Warps
 from diffperf.engine.uncore.crossbars import CROSSBARS, Crossbars
 from diffperf.engine.uncore.dram import DRAM, Dram
 from diffperf.engine.uncore.l2 import L2, L2_SLICES
+from diffperf.support.array_types import Float
 from diffperf.support.deferred import Array
 
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
+from diffperf.support.array_types import Float
 from diffperf.support.errors import InputError
 
 

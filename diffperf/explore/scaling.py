@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.explore.designs.sets import Columns
 from diffperf.explore.times import SECTOR_KEYS, TIME_KEYS
 from diffperf.results.stack import PARTS
 from diffperf.scaler import Anchor, predict_many
 from diffperf.scaler.correction import Correction, Places, Process, fitted_scales
+from diffperf.support.array_types import Float
 from diffperf.support.errors import SimulationError
 
 _IDLE = ("empty_slots", "idle_subcores", "idle_sms")

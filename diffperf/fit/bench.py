@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Bool, Float
 from scipy import sparse
 
 from diffperf.fit.parameters import FITTABLE, Parameters, Point
@@ -21,6 +20,7 @@ from diffperf.sim.layout import usable_cores
 from diffperf.sim.occupancy import occupancy_of
 from diffperf.sim.samples.doubts import Doubts
 from diffperf.sim.simulate import simulate
+from diffperf.support.array_types import Bool, Float
 from diffperf.support.deferred import jax
 from diffperf.support.errors import InputError, naming
 from diffperf.trace import Trace

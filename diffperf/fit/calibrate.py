@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool
 
 from diffperf import __version__
 from diffperf.explore.checkpoint import Checkpoint, open_checkpoint
@@ -27,6 +26,7 @@ from diffperf.fit.uncertainty import with_uncertainty
 from diffperf.gpu.checks import override
 from diffperf.results.gpu_label import GpuLabel
 from diffperf.sim.simulate import GpuLike, as_gpu
+from diffperf.support.array_types import Bool
 from diffperf.support.errors import InputError, naming
 from diffperf.support.options import check_whole
 from diffperf.support.progress import progress_bar

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 import optax
-from jaxtyping import Float
 
+from diffperf.support.array_types import Float
 from diffperf.support.deferred import Array, jnp
 
 HUBER_NOISES = 1.345  # the usual threshold: 95% efficient if the errors are normal

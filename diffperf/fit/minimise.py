@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import optax
-from jaxtyping import Float
 
 from diffperf.fit.bench import Cycles, Model
 from diffperf.fit.loss import loss
 from diffperf.fit.parameters import Point
+from diffperf.support.array_types import Float
 from diffperf.support.deferred import Array, jax
 
 # The scaler's derivatives cost far more than a step, so each serves for a leg of several.

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.gpu import FIELDS, Gpu, flatten
 from diffperf.gpu.checks import value_range
 from diffperf.gpu.description import find_field
 from diffperf.scaler import UNMODELLED
+from diffperf.support.array_types import Float
 from diffperf.support.errors import InputError
 from diffperf.support.options import is_list
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.explore.checkpoint import Checkpoint
 from diffperf.explore.trust_region import Region, Step, improve
@@ -15,6 +14,7 @@ from diffperf.fit.bench import Bench, Cycles, Model
 from diffperf.fit.loss import LEAST_NOISE, loss, noise_of
 from diffperf.fit.minimise import log_errors, minimise
 from diffperf.fit.parameters import Parameters, Point
+from diffperf.support.array_types import Float
 from diffperf.support.errors import InputError
 
 _WIDEST_STEP = 1.2  # in the logarithm of a field: about as far as the scaler was fitted

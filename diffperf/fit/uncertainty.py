@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float
 from scipy import stats
 
 from diffperf.fit.loss import covariance, noise_of
 from diffperf.fit.parameters import Parameters, Point
 from diffperf.gpu import FIELDS
+from diffperf.support.array_types import Float
 
 _DETERMINED_WIDTH = 0.125  # a deviation, in the logarithm: an interval of about a quarter each way
 _ENTANGLED = 0.6  # correlation

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.engine.shape import SUBCORES, padded
 from diffperf.engine.sm.collectors import MOST_BANKS
@@ -31,6 +30,7 @@ from diffperf.sim.occupancy import block_barriers
 from diffperf.sim.resident import after_flush
 from diffperf.sim.tables import launches_of
 from diffperf.support import trees
+from diffperf.support.array_types import Float
 from diffperf.support.errors import ModelWarning
 from diffperf.trace.kernel import (
     LINE_BYTES,

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.gpu import FIELDS, Gpu, flatten
 from diffperf.gpu.checks import FieldError, typed_value
@@ -20,6 +19,7 @@ from diffperf.scaler.numbers import ignored_keys, numbers_of, refuse_policies
 from diffperf.scaler.prediction import Params, Prediction, fitted_constants, predict
 from diffperf.sim.pytrees import Stack
 from diffperf.sim.simulate import GpuLike, TraceLike, as_trace, simulate
+from diffperf.support.array_types import Float
 from diffperf.support.deferred import Array, is_traced, jax, jnp
 from diffperf.support.errors import InputError, ModelWarning
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.compile.devices import SHARED, SPLIT, device_count, sharding
 from diffperf.compile.executables import Cached, Interpreted, prefers_native
@@ -13,6 +12,7 @@ from diffperf.scaler import prediction
 from diffperf.scaler.anchor import Anchor
 from diffperf.scaler.prediction import Prediction
 from diffperf.support import trees
+from diffperf.support.array_types import Float
 from diffperf.support.deferred import Array, jax
 
 _LEAST_LANES = 16

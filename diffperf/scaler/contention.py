@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from jaxtyping import Float
-
 from diffperf.scaler import smooth
 from diffperf.scaler.anchor import Profile
 from diffperf.scaler.constants import Constants
@@ -11,6 +9,7 @@ from diffperf.scaler.demands import Demands
 from diffperf.scaler.geometry import Geometry
 from diffperf.scaler.hardware import Numbers, by_scheduler
 from diffperf.scaler.locality import Locality
+from diffperf.support.array_types import Float
 from diffperf.support.deferred import Array, jax, jnp
 
 _SLOWEST_BLOCK_POWER = 4

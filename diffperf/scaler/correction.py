@@ -12,7 +12,8 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+
+from diffperf.support.array_types import Float
 
 SCALES_FILE = Path(__file__).with_name("correction.json")
 

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.scaler import smooth
 from diffperf.scaler.anchor import Profile
@@ -17,6 +16,7 @@ from diffperf.scaler.profiling.reuse import (
     RESIDENT_FACTORS,
     SM_FACTORS,
 )
+from diffperf.support.array_types import Float
 from diffperf.support.deferred import Array, jax, jnp
 
 _CERTAIN = 0.02  # shares are kept this far from 0 and 1, where a logit would not move

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import flax.linen as nn
-from jaxtyping import Float
 
 from diffperf.engine.shape import SUBCORES
 from diffperf.gpu import Gpu
@@ -24,6 +23,7 @@ from diffperf.scaler.geometry import geometry_of
 from diffperf.scaler.hardware import Numbers
 from diffperf.scaler.locality import locality_of
 from diffperf.scaler.shares import rescaled, shares_of
+from diffperf.support.array_types import Float
 from diffperf.support.deferred import Array, jnp
 
 _WIDTH, _DISTANCES, _OVERLAPS = 32, 4, len(Overlap._fields)

@@ -1,10 +1,9 @@
 """Divide a predicted time among the parts of the stack."""
 
-from jaxtyping import Float
-
 from diffperf.engine.shape import SUBCORES
 from diffperf.scaler.anchor import Profile
 from diffperf.scaler.contention import Analysis, Timing
+from diffperf.support.array_types import Float
 from diffperf.support.deferred import Array, jnp
 
 _LEAST = 0.02  # of a share that divides another

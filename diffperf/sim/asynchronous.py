@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int32
 
 from diffperf.engine.asynchronous.mbarriers import BARRIERS, NOTHING, Cause
 from diffperf.engine.sm.warps import Cursor
 from diffperf.gpu import Gpu
+from diffperf.support.array_types import Int32
 from diffperf.support.errors import InputError
 from diffperf.trace.kernel import BULK, CLUSTER_BARRIER, Kernel, Kind, Signal
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.compile.devices import SHARED, SPLIT, device_count, on_cpu
 from diffperf.compile.executables import Cached, Native, wants_xla
@@ -16,6 +15,7 @@ from diffperf.engine.machine import bind
 from diffperf.engine.program import Launch, Program
 from diffperf.engine.shape import IDLE_SMS_SKIPPED, Shape
 from diffperf.engine.state import Residue
+from diffperf.support.array_types import Float
 from diffperf.support.deferred import Array, jax, jnp
 
 # A round that is skipped costs `native` next to nothing, and XLA as much as a return to the host.

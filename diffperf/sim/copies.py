@@ -4,12 +4,12 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int32, UInt64
 
 from diffperf.engine.buffers.tags import NO_LINE, OLDEST, Tags
 from diffperf.engine.uncore.l2_sets import LINES_PER_KIB, Contents, ways_of
 from diffperf.gpu import Gpu
 from diffperf.sim.placement import Interleaving, place
+from diffperf.support.array_types import Int32, UInt64
 from diffperf.trace.kernel import LINE_BYTES, Copy
 from diffperf.trace.ragged import is_among
 

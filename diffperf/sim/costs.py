@@ -1,13 +1,13 @@
 """What each op costs on a design, for the models that do not run the engine's decoder."""
 
 import numpy as np
-from jaxtyping import Float, Int32, Integer, UInt8
 
 from diffperf.engine.sm import pipes, tensor
 from diffperf.engine.sm.decoder import passes_of
 from diffperf.gpu import Gpu, flatten
 from diffperf.isa import decode
 from diffperf.isa.pipes import Pipe, pipe_of
+from diffperf.support.array_types import Float, Int32, Integer, UInt8
 from diffperf.trace.kernel import Kind, Ops, Unit
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.gpu import Gpu
 from diffperf.sim.sums import KernelRun
+from diffperf.support.array_types import Float
 from diffperf.trace.array_names import Buffer
 from diffperf.trace.kernel import FIRST_STAND_IN, LINE_BYTES, SECTOR_BYTES, Kernel
 

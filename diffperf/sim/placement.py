@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int32, Int64, UInt64
 
 from diffperf.engine.program import ADDRESS_LINES
 from diffperf.engine.uncore.dram import BANK_BITS
 from diffperf.gpu import Gpu
 from diffperf.gpu.address_map import parse_address_map
+from diffperf.support.array_types import Int32, Int64, UInt64
 from diffperf.trace.kernel import LINE_BYTES
 
 # Bins: the polynomial over GF(2), and how many of the upper address bits it hashes.

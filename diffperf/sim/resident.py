@@ -4,7 +4,6 @@ import functools
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Int32, Int64, UInt64
 
 from diffperf.engine.arrays import NEVER
 from diffperf.engine.buffers.tags import NO_LINE, OLDEST, SECTORS, Tags
@@ -13,6 +12,7 @@ from diffperf.gpu import Gpu
 from diffperf.sim.copies import flushes_l2
 from diffperf.sim.placement import Interleaving, place
 from diffperf.sim.samples.prefixes import block_rows
+from diffperf.support.array_types import Int32, Int64, UInt64
 from diffperf.trace.kernel import FIRST_LOCAL_LINE, Kernel, Residency
 from diffperf.trace.ragged import is_among
 

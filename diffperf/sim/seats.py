@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool
 
+from diffperf.support.array_types import Bool
 from diffperf.support.deferred import jax, jnp
 
 _IDLE_SHARE = 1 / 8  # of the lanes; seating designs costs as much for one as for all

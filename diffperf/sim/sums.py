@@ -5,7 +5,6 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.engine.accounts.detail import Detail, first_ops
 from diffperf.engine.chunk import Report
@@ -13,6 +12,7 @@ from diffperf.engine.state import STALLS
 from diffperf.results.occupancy import Occupancy
 from diffperf.sim.figures.stretches import Stretches
 from diffperf.support import trees
+from diffperf.support.array_types import Float
 from diffperf.trace.kernel import Kernel
 
 # All that a kernel's cycles and its stack follow from. `cycles` leaves out the launch delay, and

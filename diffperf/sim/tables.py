@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int32, Shaped, UInt64
 
 from diffperf.compile.devices import on_cpu
 from diffperf.engine.buffers.tags import SECTORS
@@ -25,6 +24,7 @@ from diffperf.sim.asynchronous import signal_columns, uses_units
 from diffperf.sim.costs import pipes_of, tensor_work
 from diffperf.sim.placement import Interleaving, place
 from diffperf.sim.resident import other_locations
+from diffperf.support.array_types import Int32, Shaped, UInt64
 from diffperf.support.errors import InputError
 from diffperf.trace.kernel import (
     FIRST_LOCAL_LINE,

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from jaxtyping import Int32, Int64, Integer, UInt64
 
 from diffperf.isa.table import KNOWN_ARCHITECTURES
+from diffperf.support.array_types import Int32, Int64, Integer, UInt64
 from diffperf.trace.files.faults import Fault
 from diffperf.trace.files.tokens import distinct
 from diffperf.trace.header import Header

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int64
 
 from diffperf.isa.terms import MOST_CLUSTER_BLOCKS
+from diffperf.support.array_types import Int64
 from diffperf.trace.files.faults import Fault
 
 Triple = tuple[int, int, int]

@@ -1,11 +1,11 @@
 """Each op's control bits: from the header of our own traces, or else inferred from the code."""
 
 import numpy as np
-from jaxtyping import Int32, Shaped, UInt64
 
 from diffperf.isa import Flow, decode
 from diffperf.isa.control import BRANCH_CYCLES, PREDICATE_CYCLES, Control
 from diffperf.isa.terms import INSTRUCTION_BYTES
+from diffperf.support.array_types import Int32, Shaped, UInt64
 
 WORD_DIGITS = 8
 MOST_WORDS = 100_000  # that a header's line has room for

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from jaxtyping import Bool, Int32, Int64, UInt8, UInt64
 
 from diffperf.isa import Direction, Flow, Kind, Opcode, Signalling, Space, Unit
+from diffperf.support.array_types import Bool, Int32, Int64, UInt8, UInt64
 from diffperf.trace import kernel
 from diffperf.trace.costs.addresses import Addresses, read_accesses
 from diffperf.trace.costs.bulk import bulk_costs, read_bulk

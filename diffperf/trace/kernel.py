@@ -6,11 +6,21 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float32, Int32, Int64, Shaped, UInt8, UInt16, UInt32, UInt64
 
 from diffperf.isa.terms import WARP_SIZE as WARP_SIZE
 from diffperf.isa.terms import Kind as Kind
 from diffperf.isa.terms import Unit as Unit
+from diffperf.support.array_types import (
+    Bool,
+    Float32,
+    Int32,
+    Int64,
+    Shaped,
+    UInt8,
+    UInt16,
+    UInt32,
+    UInt64,
+)
 from diffperf.trace.sources import Source
 
 WORD_BYTES = 4

@@ -1,7 +1,8 @@
 """How many lanes each static instruction has active."""
 
 import numpy as np
-from jaxtyping import Float, Float32, Integer, UInt64
+
+from diffperf.support.array_types import Float, Float32, Integer, UInt64
 
 
 class LaneTally:

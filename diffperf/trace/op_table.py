@@ -4,9 +4,9 @@ import re
 from collections import Counter
 
 import numpy as np
-from jaxtyping import Bool, Int32, Int64, Shaped
 
 from diffperf.isa import Flow, Opcode, Support, decode
+from diffperf.support.array_types import Bool, Int32, Int64, Shaped
 from diffperf.trace.control import control_of
 from diffperf.trace.files.faults import Fault
 from diffperf.trace.kernel import CLUSTER_BARRIER, MAX_SOURCES, MOST_MBARRIERS, Ops, Signal

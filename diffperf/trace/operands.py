@@ -1,9 +1,9 @@
 """The registers that each op's operands span, and those that it finds in the reuse cache."""
 
 import numpy as np
-from jaxtyping import Int32
 
 from diffperf.isa.spans import register_spans
+from diffperf.support.array_types import Int32
 from diffperf.trace.kernel import MAX_SOURCES, NO_REGISTER, ZERO_REGISTER, Ops
 
 MOST_REGISTERS = 4

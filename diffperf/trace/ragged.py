@@ -1,7 +1,8 @@
 """Index arithmetic for rows of different lengths that are stored back to back."""
 
 import numpy as np
-from jaxtyping import Bool, Int64, Integer, Shaped
+
+from diffperf.support.array_types import Bool, Int64, Integer, Shaped
 
 
 def starts_of(lengths: Integer[np.ndarray, " rows"]) -> Int64[np.ndarray, " rows"]:

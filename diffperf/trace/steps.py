@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
 
+from diffperf.support.array_types import Int
 from diffperf.trace.kernel import Kernel
 from diffperf.trace.ragged import spans, starts_of
 

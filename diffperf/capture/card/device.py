@@ -5,9 +5,9 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Shaped
 
 from diffperf.capture.toolchain.compiler import bindings
+from diffperf.support.array_types import Shaped
 from diffperf.support.errors import InputError
 
 

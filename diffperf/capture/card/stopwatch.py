@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Shaped
 
 from diffperf.capture.card.device import Call, Card, Device
 from diffperf.capture.launches.module import Module
 from diffperf.capture.toolchain.compiler import compile_source
+from diffperf.support.array_types import Shaped
 from diffperf.support.errors import InputError
 
 _GRAPH_US = 4000

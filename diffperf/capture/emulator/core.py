@@ -7,7 +7,6 @@ import mmap
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int64, Shaped
 
 from diffperf.capture.emulator import externals
 from diffperf.capture.emulator.code import SITES_PER_ACCESS, library
@@ -23,6 +22,7 @@ from diffperf.capture.emulator.memory import (
 from diffperf.capture.emulator.program import Program
 from diffperf.capture.emulator.scheduler import run_blocks
 from diffperf.isa.terms import WARP_SIZE
+from diffperf.support.array_types import Int64, Shaped
 from diffperf.trace.recorded.recording import EVENT, PATTERN, RUN, Recording
 
 # A core pauses once it has so many of one kind. Each row of code can add some more before it looks.

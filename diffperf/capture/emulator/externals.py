@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import UInt8, UInt32
 
 from diffperf.capture.emulator.faults import FailedAssertion, Place, refusal
 from diffperf.capture.emulator.machine import Unsupported
+from diffperf.support.array_types import UInt8, UInt32
 
 _FIRST_ARGUMENT = 4  # the register, which also takes the result
 _MOST_TEXT_BYTES = 1 << 16

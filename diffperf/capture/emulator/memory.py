@@ -5,8 +5,8 @@ import mmap
 from collections import defaultdict
 
 import numpy as np
-from jaxtyping import UInt8, UInt64
 
+from diffperf.support.array_types import UInt8, UInt64
 from diffperf.trace.array_names import Buffer
 
 GLOBAL_BASE = 0x7F00_0000_0000

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import UInt8
 
 from diffperf.capture.emulator.code import Code
 from diffperf.capture.emulator.memory import LOCAL_BASE, SHARED_BASE
 from diffperf.isa.terms import WARP_SIZE
+from diffperf.support.array_types import UInt8
 from diffperf.trace.array_names import ArrayNames, Buffer
 from diffperf.trace.clusters import NO_CLUSTER, Triple
 from diffperf.trace.header import Header

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Shaped
 
 from diffperf.capture.interposer.library import entries
+from diffperf.support.array_types import Bool, Shaped
 
 MOST_RECORDS = 2_000_000
 _HEAD_WORDS = 3

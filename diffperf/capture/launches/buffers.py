@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Shaped
 
 from diffperf.capture.launches.entries import Entry
+from diffperf.support.array_types import Shaped
 
 MAX_TOTAL_BYTES = 1 << 34
 

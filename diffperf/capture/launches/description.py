@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from jaxtyping import Shaped
 
 from diffperf.capture.launches.buffers import PlannedBuffer, plan_buffers
 from diffperf.capture.launches.entries import Entry, read_entries
 from diffperf.capture.toolchain.architectures import checked_architecture
 from diffperf.isa.terms import WARP_SIZE
+from diffperf.support.array_types import Shaped
 from diffperf.support.errors import InputError
 from diffperf.trace.header import MAX_BLOCK_THREADS, MAX_GRID_BLOCKS
 

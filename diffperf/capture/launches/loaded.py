@@ -1,7 +1,6 @@
 """A description's buffers and code in an emulated GPU."""
 
 import numpy as np
-from jaxtyping import Shaped
 
 from diffperf.capture.emulator.loader import Loader, needed_bytes
 from diffperf.capture.emulator.memory import GlobalMemory, span_bytes
@@ -9,6 +8,7 @@ from diffperf.capture.emulator.program import Program
 from diffperf.capture.launches.description import Launch
 from diffperf.capture.launches.module import Module
 from diffperf.capture.toolchain.shared_names import shared_names
+from diffperf.support.array_types import Shaped
 from diffperf.trace.array_names import ArrayNames
 
 

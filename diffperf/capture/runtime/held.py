@@ -7,9 +7,9 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, UInt8
 
 from diffperf.capture.runtime.heap import Heap
+from diffperf.support.array_types import Bool, UInt8
 
 _MOST_BYTES, _MOST_WRITES = 64 << 20, 64  # beyond which results are not held
 

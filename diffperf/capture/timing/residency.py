@@ -7,11 +7,11 @@ with the epoch of its last use, so a line's rank follows from how many lines lat
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int64, Integer, Shaped
 
 from diffperf.capture.emulator.core import sparse
 from diffperf.capture.emulator.layout import STAMP_BITS, TOUCH
 from diffperf.capture.emulator.memory import GlobalMemory
+from diffperf.support.array_types import Int64, Integer, Shaped
 from diffperf.support.errors import InputError
 from diffperf.trace.kernel import LINE_BYTES, Residency
 

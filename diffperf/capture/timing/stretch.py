@@ -3,7 +3,6 @@
 import copy
 
 import numpy as np
-from jaxtyping import Float64, Int64
 
 from diffperf.capture.emulator.core import Piece
 from diffperf.capture.emulator.layout import STAMP_BITS
@@ -11,6 +10,7 @@ from diffperf.capture.emulator.program import Program
 from diffperf.capture.timing.residency import Stamps, Touches
 from diffperf.isa.terms import WARP_SIZE
 from diffperf.sim.samples.probes import REQUEST_LOAD
+from diffperf.support.array_types import Float64, Int64
 from diffperf.trace.header import Header
 from diffperf.trace.recorded.launch import MISS_COST, REQUEST_COST, Excerpt, paced_instructions
 from diffperf.trace.recorded.recording import Recording, joined

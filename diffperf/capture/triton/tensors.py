@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import UInt8
 
 from diffperf.capture.emulator.core import sparse
 from diffperf.capture.emulator.memory import MOST_BYTES, GlobalMemory
+from diffperf.support.array_types import UInt8
 from diffperf.support.errors import InputError
 from diffperf.trace.array_names import Buffer
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, Shaped
 
 from diffperf.diagnose.advice.edits.dataflow import Chosen, Dataflow
 from diffperf.gpu import Gpu
@@ -14,6 +13,7 @@ from diffperf.results.simulation import KernelResult
 from diffperf.sim.figures.events import executions
 from diffperf.sim.figures.summary import launch_cycles
 from diffperf.sim.occupancy import most_registers
+from diffperf.support.array_types import Bool, Float, Int, Shaped
 from diffperf.trace.kernel import ZERO_REGISTER, Kernel, Ops
 
 _LISTED_PLACES = 3

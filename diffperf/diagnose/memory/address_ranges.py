@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int64
 
 from diffperf.diagnose.memory.lanes import ADDRESS_LIMIT
+from diffperf.support.array_types import Int64
 
 
 class Pieces(NamedTuple):

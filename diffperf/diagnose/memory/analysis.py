@@ -8,7 +8,6 @@ from numbers import Real
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Int64
 
 from diffperf.diagnose.memory.address_ranges import union
 from diffperf.diagnose.memory.batches import Batch, read_batches
@@ -21,6 +20,7 @@ from diffperf.diagnose.memory.result import ArrayUse, KernelMemory, MemoryUse
 from diffperf.diagnose.memory.verdicts import advise_device, advise_shared
 from diffperf.results.gpu_label import GpuLabel
 from diffperf.sim.simulate import GpuLike, as_gpu, as_trace
+from diffperf.support.array_types import Int64
 from diffperf.support.errors import InputError, ModelWarning
 from diffperf.support.names import short_name
 from diffperf.support.progress import progress_bar

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int64, Integer
 
 from diffperf.diagnose.memory.lanes import Lanes, read_lanes
+from diffperf.support.array_types import Bool, Int64, Integer
 from diffperf.trace.files.reader import Body, Runs
 from diffperf.trace.kernel import WARP_SIZE, Kernel, Kind
 from diffperf.trace.ragged import changes

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from jaxtyping import Bool, UInt64
 
 from diffperf.diagnose.memory.address_ranges import Coverage, cut
 from diffperf.diagnose.memory.batches import Batch
@@ -12,6 +11,7 @@ from diffperf.diagnose.memory.lanes import LANES, Lanes
 from diffperf.diagnose.memory.layout import Array
 from diffperf.diagnose.memory.live_ranges import LiveRanges, live_ranges
 from diffperf.isa import Direction
+from diffperf.support.array_types import Bool, UInt64
 from diffperf.trace.kernel import WARP_SIZE
 from diffperf.trace.ragged import changes, sorted_set, spans, starts_of
 

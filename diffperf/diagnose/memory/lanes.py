@@ -6,9 +6,9 @@ Device addresses are positive, shared ones count up from `SHARED_START`, and 0 i
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int64, Shaped
 
 from diffperf.isa import Access, Direction, Space
+from diffperf.support.array_types import Bool, Int64, Shaped
 from diffperf.trace.costs.addresses import WINDOW_BYTES
 from diffperf.trace.header import Header
 from diffperf.trace.instructions import Instructions

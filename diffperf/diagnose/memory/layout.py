@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
-from jaxtyping import Int64, Shaped
 
 from diffperf.diagnose.memory.address_ranges import cut, union
 from diffperf.diagnose.memory.lanes import SHARED_START, SITE, Lanes
+from diffperf.support.array_types import Int64, Shaped
 from diffperf.trace.array_names import ArrayNames
 from diffperf.trace.files.tokens import distinct_records
 from diffperf.trace.kernel import Kernel

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int32, Int64
 
 from diffperf.diagnose.memory.batches import Batch
 from diffperf.diagnose.memory.lanes import LANES, Lanes
 from diffperf.isa import Direction
+from diffperf.support.array_types import Bool, Int32, Int64
 from diffperf.trace.kernel import WARP_SIZE
 from diffperf.trace.ragged import changes, spans, starts_of
 

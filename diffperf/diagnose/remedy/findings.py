@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool
 
 from diffperf.capture.interposer.journal import Calls, Flag, Journal, Site
 from diffperf.capture.runtime.log import Log
@@ -22,6 +21,7 @@ from diffperf.diagnose.timeline.findings.suspects import (
 from diffperf.diagnose.timeline.model.lookup import Column
 from diffperf.diagnose.timeline.model.plan import Plan
 from diffperf.diagnose.timeline.readers.stand_in import read_log
+from diffperf.support.array_types import Bool
 
 _LATE_NS = 50_000  # a first use so long after its wait is worth moving that for
 _NOTABLE_SHARE = 0.005  # of the span, for a finding that is not applied

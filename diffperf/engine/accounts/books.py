@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jaxtyping import Float, Int
-
 from diffperf.engine.accounts.detail import ByPart, Detail, empty_detail
 from diffperf.engine.component import Stall
 from diffperf.engine.shape import SUBCORES, Shape
+from diffperf.support.array_types import Float, Int
 from diffperf.support.deferred import Array, jnp
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.accounts import detail
 from diffperf.engine.accounts.books import Books
 from diffperf.engine.arrays import NEVER, earliest, latest, once, over, take
@@ -16,6 +14,7 @@ from diffperf.engine.sm.pipeline import Execution
 from diffperf.engine.sm.schedulers import Issue
 from diffperf.engine.sm.warps import Cursor
 from diffperf.engine.state import STALLS, State
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jax, jnp
 
 ByStall = Mapping[Stall, Float[Array, "rows 4 sms"]]

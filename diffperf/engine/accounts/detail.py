@@ -3,14 +3,13 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import NEVER, add, choose_row, earliest, latest, once, over
 from diffperf.engine.shape import SUBCORES, Shape
 from diffperf.engine.sm.pipeline import Blocker, Execution
 from diffperf.engine.sm.pipes import unit_of
 from diffperf.engine.sm.schedulers import Issue
 from diffperf.engine.sm.warps import Blame, Level, Warps
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jax, jnp
 from diffperf.trace.kernel import Unit
 

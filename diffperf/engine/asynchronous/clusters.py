@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from jaxtyping import Int, Shaped
-
 from diffperf.engine.arrays import take
 from diffperf.engine.program import Setup
 from diffperf.engine.shape import ASYNCHRONOUS
+from diffperf.support.array_types import Int, Shaped
 from diffperf.support.deferred import Array, jax, jnp
 
 

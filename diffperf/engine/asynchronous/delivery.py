@@ -2,8 +2,6 @@
 
 from functools import partial
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine import horizons
 from diffperf.engine.arrays import NEVER, is_any, latest, once, put, take
 from diffperf.engine.asynchronous import clusters
@@ -19,6 +17,7 @@ from diffperf.engine.asynchronous.mbarriers import (
 from diffperf.engine.control import Due, Pace
 from diffperf.engine.program import Setup
 from diffperf.engine.state import State
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jax, jnp
 from diffperf.trace.kernel import Action, Signal
 

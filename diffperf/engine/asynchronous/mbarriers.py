@@ -3,8 +3,6 @@
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import NEVER, columns, earliest, once, over, put, rows_of, take
 from diffperf.engine.buffers.queues import Fifo, empty_fifo
 from diffperf.engine.component import Component, Stall
@@ -14,6 +12,7 @@ from diffperf.engine.program import OpColumns, OpInfo, Setup
 from diffperf.engine.shape import ASYNCHRONOUS, SUBCORES
 from diffperf.engine.sm.schedulers import Issue
 from diffperf.engine.sm.warps import Level, Warps
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jax, jnp
 from diffperf.trace.kernel import MOST_MBARRIERS, Action, Signal
 

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from jaxtyping import Float, Int
-
 from diffperf.engine.arrays import choose_row, columns, latest, once, over, rows_of
 from diffperf.engine.component import Component, count
 from diffperf.engine.fields import continuous, counted
@@ -11,6 +9,7 @@ from diffperf.engine.program import Setup
 from diffperf.engine.shape import ASYNCHRONOUS, SUBCORES
 from diffperf.engine.sm.pipeline import Execution, Pipelines
 from diffperf.engine.sm.schedulers import Issue
+from diffperf.support.array_types import Float, Int
 from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import Kind, Unit
 

@@ -5,10 +5,9 @@ A flight is one lookup in L1. Its packets carry only its number, and `Flights` h
 
 from typing import Any, NamedTuple
 
-from jaxtyping import Bool, Int
-
 from diffperf.engine.arrays import columns, put, take, unwritten
 from diffperf.engine.buffers.tags import SECTORS, last_waiter
+from diffperf.support.array_types import Bool, Int
 from diffperf.support.deferred import Array, jnp
 
 FLIGHTS = 2048  # that an SM can have under way

@@ -2,9 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import NEVER, put, take, unwritten
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jax, jnp
 
 # Rings a power of two apart would all fall into the same sets of the host's cache.

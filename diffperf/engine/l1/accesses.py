@@ -5,12 +5,11 @@ They wait here until their last line is looked up; see `completions` for what fo
 
 from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import NEVER, columns, is_any, once, over, put, take
 from diffperf.engine.component import Component
 from diffperf.engine.program import OpInfo, Setup
 from diffperf.engine.sm.pipeline import Execution
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import BULK
 

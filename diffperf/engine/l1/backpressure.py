@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import put, take
 from diffperf.engine.l1.accesses import ENTRIES, AccessQueue, ring_row
 from diffperf.engine.shape import SUBCORES
 from diffperf.engine.sm.pipeline import Pushback
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jnp
 
 _DEEPEST = ENTRIES - 2 * SUBCORES  # so that the access queue cannot overflow

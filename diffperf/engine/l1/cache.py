@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import NEVER, earliest, is_any, latest, once, over, whole
 from diffperf.engine.buffers import packets, tags
 from diffperf.engine.buffers.packets import Waiters
@@ -20,6 +18,7 @@ from diffperf.engine.shape import ASYNCHRONOUS, SUBCORES
 from diffperf.engine.sm.pipeline import Blocker
 from diffperf.engine.sm.schedulers import Issue
 from diffperf.engine.sm.warps import Level
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import Kind
 

@@ -2,14 +2,13 @@
 
 from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import columns, once, put, take, unwritten
 from diffperf.engine.buffers.packets import FLIGHTS
 from diffperf.engine.buffers.queues import Fifo, empty_fifo
 from diffperf.engine.component import Component
 from diffperf.engine.program import Setup
 from diffperf.engine.shape import SUBCORES
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jnp
 
 _NONE = -1

@@ -2,8 +2,6 @@
 
 from functools import partial
 
-from jaxtyping import Bool
-
 from diffperf.engine import horizons
 from diffperf.engine.arrays import NEVER, earliest, once, take
 from diffperf.engine.buffers import packets, tags
@@ -14,6 +12,7 @@ from diffperf.engine.l1.prefetch import prefetch
 from diffperf.engine.l1.requests import Request, next_request
 from diffperf.engine.program import Setup
 from diffperf.engine.state import State
+from diffperf.support.array_types import Bool
 from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import Kind
 

@@ -6,8 +6,6 @@ bank takes each one that frees, so a burst of lines leaves sector by sector, and
 
 from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import NEVER, earliest, latest, once, over, take
 from diffperf.engine.buffers.queues import Fifo, Pool, empty_fifo, empty_pool
 from diffperf.engine.buffers.tags import SECTOR, SECTORS, count_before
@@ -15,6 +13,7 @@ from diffperf.engine.fields import Values, choice, continuous
 from diffperf.engine.l1 import backpressure
 from diffperf.engine.sm.pipeline import Blocker
 from diffperf.engine.uncore import crossbars
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jax, jnp
 
 _QUEUE_SECTORS = 15

@@ -3,8 +3,6 @@
 They take banks, MSHRs, cache lines and bandwidth as a load's do, but no warp waits for them.
 """
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import columns, once, take
 from diffperf.engine.buffers import packets, tags
 from diffperf.engine.component import count
@@ -13,6 +11,7 @@ from diffperf.engine.l1.requests import Request
 from diffperf.engine.policies.prefetching import Load
 from diffperf.engine.program import PAGE_LINES, OpColumns, Setup
 from diffperf.engine.state import State
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jax, jnp
 
 _Caches = tuple[cache.L1, completions.Completions]

@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import columns, is_any, once, snap, take
 from diffperf.engine.buffers.tags import each_sector
 from diffperf.engine.fields import continuous
 from diffperf.engine.l1.accesses import Access, AccessQueue, oldest
 from diffperf.engine.program import OpInfo, Setup
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jax, jnp
 from diffperf.trace.kernel import BULK, NO_REGISTER, Kind
 

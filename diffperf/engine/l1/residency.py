@@ -8,14 +8,13 @@ lines as its set has ways were used after it.
 import math
 from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import once, over
 from diffperf.engine.buffers import tags
 from diffperf.engine.fields import Values, continuous, counted
 from diffperf.engine.l1.requests import Request
 from diffperf.engine.program import Launch, Setup
 from diffperf.engine.shape import Shape, padded
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import LINE_BYTES
 

@@ -2,8 +2,6 @@
 
 from functools import partial
 
-from jaxtyping import Bool
-
 from diffperf.engine.accounts import detail
 from diffperf.engine.arrays import is_any, latest, put
 from diffperf.engine.asynchronous import mbarriers
@@ -14,6 +12,7 @@ from diffperf.engine.program import OpInfo, Setup
 from diffperf.engine.sm import control_bits
 from diffperf.engine.sm.warps import Level, Warps, Write, look_ahead, raise_counters, write_register
 from diffperf.engine.state import State
+from diffperf.support.array_types import Bool
 from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import Kind
 

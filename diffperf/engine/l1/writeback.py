@@ -3,8 +3,6 @@
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import NEVER, latest, once, put, take
 from diffperf.engine.buffers import packets, tags
 from diffperf.engine.buffers.queues import Fifo
@@ -16,6 +14,7 @@ from diffperf.engine.l1.cache import L1
 from diffperf.engine.l1.completions import Completions
 from diffperf.engine.program import Setup
 from diffperf.engine.sm.warps import Level
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jnp
 
 if TYPE_CHECKING:

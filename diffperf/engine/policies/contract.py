@@ -11,9 +11,9 @@ from numbers import Real
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from jaxtyping import Bool
 
 from diffperf.engine.fields import Values
+from diffperf.support.array_types import Bool
 from diffperf.support.deferred import Array, jax, jnp
 from diffperf.support.errors import InputError
 from diffperf.support.user_code import UserFunction, blamed_on

@@ -2,10 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from jaxtyping import Bool, Int
-
 from diffperf.engine.buffers.tags import WAY_BITS
 from diffperf.engine.policies.contract import Interface, built_in, first_of
+from diffperf.support.array_types import Bool, Int
 from diffperf.support.deferred import Array, jnp
 
 

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from jaxtyping import Bool, Int
-
 from diffperf.engine.policies.contract import Interface, built_in, first_of, stateful
+from diffperf.support.array_types import Bool, Int
 from diffperf.support.deferred import Array, jnp
 
 ORDERS = ("lrr", "gto", "grro")

@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import NEVER, bit, columns, earliest, is_any, latest, once, over, take
 from diffperf.engine.asynchronous import clusters
 from diffperf.engine.component import Component, Counts, count, no_counts
@@ -14,6 +12,7 @@ from diffperf.engine.shape import SUBCORES
 from diffperf.engine.sm import named_barriers
 from diffperf.engine.sm.schedulers import Issue
 from diffperf.engine.sm.warps import AT_BARRIER, Cursor, Warps
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import Kind
 

@@ -2,14 +2,13 @@
 
 from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import bit, choose_row, earliest, latest, once, over, snap
 from diffperf.engine.fields import choice, counted
 from diffperf.engine.program import OpInfo, Setup
 from diffperf.engine.shape import SUBCORES, Shape
 from diffperf.engine.sm.pipes import port_count
 from diffperf.engine.sm.schedulers import Issue
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jax, jnp
 from diffperf.trace.kernel import ZERO_REGISTER, Unit
 

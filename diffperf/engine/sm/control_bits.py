@@ -4,11 +4,10 @@ The scoreboard stays beside them. On the card for which the code was compiled it
 it keeps a design with longer latencies right.
 """
 
-from jaxtyping import Bool, Int
-
 from diffperf.engine.arrays import bit
 from diffperf.engine.fields import choice
 from diffperf.isa.control import COUNTERS, Control
+from diffperf.support.array_types import Bool, Int
 from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import NO_REGISTER
 

@@ -3,8 +3,6 @@
 from types import ModuleType
 from typing import Any
 
-from jaxtyping import Float, Int
-
 from diffperf.engine.arrays import bit, is_any, latest, snap, take
 from diffperf.engine.fields import Values, choice, continuous, counted
 from diffperf.engine.program import REUSE_SHIFT, Code, OpColumns, OpInfo
@@ -15,6 +13,7 @@ from diffperf.engine.sm.pipes import Route
 from diffperf.isa.control import Control
 from diffperf.isa.pipes import Pipe
 from diffperf.isa.products import GROUP_WARPS
+from diffperf.support.array_types import Float, Int
 from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import (
     FIRST_COPY_GROUP,

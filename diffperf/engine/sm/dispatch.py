@@ -1,7 +1,5 @@
 """The dispatcher's stages: hand out blocks, and find where the next can go."""
 
-from jaxtyping import Bool
-
 from diffperf.engine import horizons
 from diffperf.engine.accounts import charging
 from diffperf.engine.arrays import NEVER, earliest
@@ -11,6 +9,7 @@ from diffperf.engine.l1.cache import next_lookup_cycle
 from diffperf.engine.program import Setup
 from diffperf.engine.sm import blocks, schedulers
 from diffperf.engine.state import State
+from diffperf.support.array_types import Bool
 from diffperf.support.deferred import Array, jnp
 
 _SKEW_CYCLES = 40  # SMs take blocks in the order of their times, give or take this much

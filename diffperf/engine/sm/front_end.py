@@ -6,7 +6,6 @@ Each SM has a direct-mapped table for its lines of instructions, and another for
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import latest, once, over, put, rows_of, take
 from diffperf.engine.component import Component, Stall
@@ -15,6 +14,7 @@ from diffperf.engine.program import OpColumns, OpInfo, Setup
 from diffperf.engine.shape import SUBCORES
 from diffperf.engine.sm.schedulers import Issue
 from diffperf.isa.control import Control, is_jump
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import LINE_BYTES
 

@@ -2,8 +2,6 @@
 
 from functools import partial
 
-from jaxtyping import Int
-
 from diffperf.engine import horizons
 from diffperf.engine.accounts.charging import charge_issue
 from diffperf.engine.arrays import NEVER, is_any, latest, once, over, take
@@ -27,6 +25,7 @@ from diffperf.engine.sm.warps import (
 )
 from diffperf.engine.state import COMPONENTS, State
 from diffperf.isa.control import NO_COUNTER
+from diffperf.support.array_types import Int
 from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import BULK, Kind, Unit
 

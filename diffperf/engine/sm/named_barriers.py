@@ -6,13 +6,12 @@ still waits at once none of its warps can go on, which covers warps that exit.
 
 from typing import NamedTuple
 
-from jaxtyping import Bool, Int
-
 from diffperf.engine.arrays import bit, once, over, put, take
 from diffperf.engine.program import Setup
 from diffperf.engine.shape import SUBCORES, Shape
 from diffperf.engine.sm.schedulers import Issue
 from diffperf.isa.terms import BARRIERS
+from diffperf.support.array_types import Bool, Int
 from diffperf.support.deferred import Array, jnp
 
 FEATURE = "named barriers"  # in `Shape.on`

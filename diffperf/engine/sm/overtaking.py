@@ -6,12 +6,11 @@ collector, so each sub-core remembers its last integer instruction, and postpone
 
 from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import NEVER, choose_row, is_any, latest, once, over
 from diffperf.engine.shape import SUBCORES, Shape
 from diffperf.engine.sm.collectors import ARBITERS, Collectors, Passage, held_until, whole_cycle
 from diffperf.engine.sm.schedulers import Issue
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import NO_REGISTER, Unit
 

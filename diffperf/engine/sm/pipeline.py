@@ -8,7 +8,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
 
 from diffperf.engine.arrays import NEVER, choose_row, earliest, latest, once, over, snap
 from diffperf.engine.component import Component, Counts, count, no_counts
@@ -27,6 +26,7 @@ from diffperf.engine.sm.collectors import (
 )
 from diffperf.engine.sm.overtaking import Waiting
 from diffperf.engine.sm.schedulers import Issue
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jax, jnp
 from diffperf.trace.kernel import NO_REGISTER, Kind, Unit
 

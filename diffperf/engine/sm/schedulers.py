@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jaxtyping import Bool, Float, Int, Shaped
-
 from diffperf.engine.arrays import NEVER, earliest, latest, once, over
 from diffperf.engine.component import Component
 from diffperf.engine.fields import choice
@@ -12,6 +10,7 @@ from diffperf.engine.policies.scheduling import IN_ORDER, ORDERS, SCHEDULER, Slo
 from diffperf.engine.program import Setup
 from diffperf.engine.shape import SUBCORES
 from diffperf.engine.sm.pipes import unit_of
+from diffperf.support.array_types import Bool, Float, Int, Shaped
 from diffperf.support.deferred import Array, jax, jnp
 
 if TYPE_CHECKING:

@@ -9,14 +9,13 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import NEVER, columns, latest, once, put, take
 from diffperf.engine.component import Component, Stall, shift_times
 from diffperf.engine.fields import Values, choice, counted
 from diffperf.engine.program import Code, Setup
 from diffperf.engine.shape import SUBCORES, padded
 from diffperf.engine.sm import control_bits
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import NO_REGISTER, Kind
 from diffperf.trace.operands import MOST_REGISTERS

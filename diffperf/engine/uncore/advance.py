@@ -7,8 +7,6 @@ can run ahead of the requests that they have sent, without meeting an event out 
 
 from typing import Any, NamedTuple
 
-from jaxtyping import Bool, Float
-
 from diffperf.engine import horizons
 from diffperf.engine.arrays import NEVER, earliest
 from diffperf.engine.buffers.packets import Flights
@@ -18,6 +16,7 @@ from diffperf.engine.program import Setup
 from diffperf.engine.state import State
 from diffperf.engine.uncore import crossbars, dram, l2
 from diffperf.engine.uncore.l2 import Ports
+from diffperf.support.array_types import Bool, Float
 from diffperf.support.deferred import Array, jnp
 
 # The uncore runs once its lead on the slowest SM is down to this share of L2's latency.

@@ -6,14 +6,13 @@ takes the inputs that wait for it in rotation.
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import NEVER, earliest, latest, lower, once, period, take
 from diffperf.engine.buffers import packets
 from diffperf.engine.buffers.queues import Fifo, empty_fifo
 from diffperf.engine.component import Component
 from diffperf.engine.fields import Values, continuous
 from diffperf.engine.program import Setup
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jnp
 
 if TYPE_CHECKING:

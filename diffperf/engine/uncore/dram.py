@@ -5,8 +5,6 @@ Each bank works on one transfer, and then takes its next from the queue.
 
 from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import NEVER, earliest, latest, once, put, take
 from diffperf.engine.buffers.queues import Fifo, Pool, empty_fifo, empty_pool
 from diffperf.engine.component import Component, Counts, count, no_counts, shift_times
@@ -16,6 +14,7 @@ from diffperf.engine.shape import Shape
 from diffperf.engine.uncore import dram_queue, dram_refresh, dram_timing
 from diffperf.engine.uncore.dram_queue import Queue, Transfer, own
 from diffperf.engine.uncore.dram_timing import DramTiming
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jnp
 
 BANK_BITS = 8  # the low bits of a location

@@ -6,10 +6,9 @@ before the next, and a transfer's place is known when it arrives: behind the las
 
 from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import once, put, take
 from diffperf.engine.shape import Shape
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jnp
 
 _END = -1

@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-from jaxtyping import Float, Int
-
 from diffperf.engine.arrays import latest, snap, whole
 from diffperf.engine.fields import Values, continuous
 from diffperf.engine.program import Setup
+from diffperf.support.array_types import Float, Int
 from diffperf.support.deferred import Array, jnp
 
 SWITCH = "dram.refresh_ns"

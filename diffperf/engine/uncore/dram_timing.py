@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from jaxtyping import Float
-
 from diffperf.engine.arrays import latest, period, snap
 from diffperf.engine.fields import Values, choice, continuous, counted
+from diffperf.support.array_types import Float
 from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import SECTOR_BYTES
 

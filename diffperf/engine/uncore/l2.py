@@ -3,8 +3,6 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int
-
 from diffperf.engine.arrays import NEVER, earliest, latest, once, period, rows_of, take, whole
 from diffperf.engine.buffers import packets, tags
 from diffperf.engine.buffers.packets import Flight, Flights, Waiters
@@ -16,6 +14,7 @@ from diffperf.engine.uncore import crossbars, l2_sets
 from diffperf.engine.uncore.dram import MOST_FILLS
 from diffperf.engine.uncore.dram_queue import Transfer
 from diffperf.engine.uncore.l2_sets import Contents
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jax, jnp
 
 QUEUE_SECTORS = 64  # between a slice and each of its neighbours

@@ -3,8 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-from jaxtyping import Bool, Int
-
 from diffperf.engine.arrays import NEVER, columns, once, put, rows_of, take
 from diffperf.engine.buffers import tags
 from diffperf.engine.buffers.packets import Flight
@@ -13,6 +11,7 @@ from diffperf.engine.policies.contract import Running
 from diffperf.engine.policies.replacement import LRU, REPLACEMENT, Ways
 from diffperf.engine.program import Setup
 from diffperf.engine.shape import Shape, padded
+from diffperf.support.array_types import Bool, Int
 from diffperf.support.deferred import Array, jax, jnp
 from diffperf.trace.kernel import LINE_BYTES
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from jaxtyping import Float
 
 from diffperf.explore.designs.ladders import ladder_of
 from diffperf.explore.designs.sets import MAX_GENERATED, Columns, Designs, check_size, label
@@ -16,6 +15,7 @@ from diffperf.gpu import Gpu
 from diffperf.gpu.checks import value_list, value_range
 from diffperf.gpu.description import find_field, is_parameter
 from diffperf.sim.simulate import GpuLike, as_gpu
+from diffperf.support.array_types import Float
 from diffperf.support.errors import InputError
 from diffperf.support.options import check_whole
 

@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.engine.uncore.l2_sets import LINES_PER_KIB
 from diffperf.gpu import Gpu
 from diffperf.gpu.description import find_field
+from diffperf.support.array_types import Float
 
 # Steps in which such parts come. Each count of channels also costs the simulator a compilation.
 _USUAL_STEPS = {"sm.registers": 4096, "dram.channels": 4, "l1.capacity_kib": 4}

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool
 
 from diffperf.explore.designs.sets import Batch, Designs
 from diffperf.explore.workload import Workload
 from diffperf.gpu import Gpu, check_gpu, flatten
 from diffperf.gpu.checks import is_consistent
+from diffperf.support.array_types import Bool
 from diffperf.support.errors import InputError, ModelWarning
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from jaxtyping import Bool, Int, Shaped
 
 from diffperf.engine.machine import check_policies
 from diffperf.engine.policies.contract import PARAMETERS, Bound
 from diffperf.gpu import FIELDS, Gpu, flatten
 from diffperf.gpu.description import POLICY_KEYS, find_field, is_parameter
+from diffperf.support.array_types import Bool, Int, Shaped
 from diffperf.support.errors import InputError
 
 MAX_LISTED = 100_000  # each is read as a Python object, of about 3 KiB

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import optax
-from jaxtyping import Float
 
 from diffperf.explore.search.goal import Goal
 from diffperf.explore.search.space import Rungs, Space, with_followers
@@ -14,6 +13,7 @@ from diffperf.gpu import Gpu
 from diffperf.gpu.energy import Events
 from diffperf.scaler import Anchor
 from diffperf.scaler.compiled import TIME_GRADIENTS, evaluate
+from diffperf.support.array_types import Float
 from diffperf.support.deferred import Array, jax, jnp
 
 # Steps are in the logarithms of the fields. Both fall geometrically over a descent.

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.explore.designs.sets import Batch, Columns, listed_designs
 from diffperf.explore.scaling import Scaling
@@ -18,6 +17,7 @@ from diffperf.explore.workload import Workload
 from diffperf.gpu import Gpu
 from diffperf.gpu.energy import Events
 from diffperf.scaler import Anchor
+from diffperf.support.array_types import Float
 from diffperf.support.errors import InputError, SimulationError
 
 # A change must earn this share of the time for each e-fold, so that idle fields stay as they are.

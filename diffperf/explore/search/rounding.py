@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.explore.search.descent import coordinates, point_of
 from diffperf.explore.search.space import Rungs, Space
+from diffperf.support.array_types import Float
 
 Score = Callable[[Rungs], Float[np.ndarray, " designs"]]  # lower is better
 _MOST_MOVES = 40

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
 
 from diffperf.engine.shape import SUBCORES
 from diffperf.engine.uncore.l2_sets import LINES_PER_KIB, MOST_WAYS
@@ -19,6 +18,7 @@ from diffperf.gpu.checks import build_gpu, value_range
 from diffperf.gpu.description import find_field
 from diffperf.scaler import UNMODELLED
 from diffperf.scaler.numbers import ignored_keys, refuse_policies
+from diffperf.support.array_types import Float, Int
 from diffperf.support.errors import InputError
 from diffperf.support.options import is_list
 

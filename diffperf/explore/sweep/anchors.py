@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.explore.designs.screening import Screen
 from diffperf.explore.designs.sets import Batch, Columns, Designs
@@ -16,6 +15,7 @@ from diffperf.gpu import Gpu
 from diffperf.scaler import anchor_at
 from diffperf.scaler.correction import covering
 from diffperf.sim.simulate import simulate
+from diffperf.support.array_types import Float
 
 DEFAULT_ANCHORS = 16
 _CANDIDATES = 384  # or four for each anchor

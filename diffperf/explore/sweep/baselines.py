@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Int
 
 from diffperf.explore.designs.screening import Screen
 from diffperf.explore.designs.sets import Batch, Designs
@@ -16,6 +15,7 @@ from diffperf.explore.workload import Workload
 from diffperf.gpu import Gpu, flatten
 from diffperf.gpu.checks import override
 from diffperf.scaler.numbers import UNMODELLED, ignored_keys
+from diffperf.support.array_types import Int
 from diffperf.support.errors import InputError, ModelWarning
 
 MOST_BASELINES = 64

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
-from jaxtyping import Int
 
 from diffperf.explore.checkpoint import Checkpoint
 from diffperf.explore.designs.screening import Screen
@@ -13,6 +12,7 @@ from diffperf.explore.designs.sets import Batch, Columns, Designs
 from diffperf.explore.times import TIME_KEYS, simulated_rows
 from diffperf.explore.workload import Workload
 from diffperf.gpu import Gpu
+from diffperf.support.array_types import Int
 from diffperf.support.errors import InputError
 from diffperf.support.progress import progress_bar
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from jaxtyping import Float
 
 from diffperf.explore.designs.sets import Batch, Columns
 from diffperf.explore.options import checked_area, checked_energy
@@ -15,6 +14,7 @@ from diffperf.explore.workload import Workload
 from diffperf.gpu import Gpu
 from diffperf.gpu.area import AreaModel
 from diffperf.gpu.energy import EnergyModel, Events
+from diffperf.support.array_types import Float
 
 
 @dataclass(frozen=True)

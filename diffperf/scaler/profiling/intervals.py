@@ -8,12 +8,12 @@ design is a maximum of a few dot products, and no stream has to be walked again.
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, UInt64
 
 from diffperf.gpu import Gpu
 from diffperf.isa.control import Control, is_jump
 from diffperf.isa.pipes import Pipe
 from diffperf.sim.costs import pipes_of, unit_intervals, units_of
+from diffperf.support.array_types import Bool, Float, Int, UInt64
 from diffperf.trace.kernel import NO_REGISTER, ZERO_REGISTER, Kernel, Kind, Unit
 
 COMPUTE_UNITS = len(Unit) - 1

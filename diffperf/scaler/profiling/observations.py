@@ -1,9 +1,9 @@
 """What a simulated baseline shows of a kernel's character, as numbers near 0 to 1."""
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.results.simulation import KernelResult
+from diffperf.support.array_types import Float
 
 _CAUSES = {
     "mem_data": ("l1", "l1_merged", "l2", "dram", "drain"),

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, UInt64
 
 from diffperf.engine.buffers.tags import SECTORS
 from diffperf.engine.l1.residency import AGE_CLASSES
 from diffperf.scaler.profiling.intervals import request_batches
 from diffperf.sim.samples.prefixes import block_rows
+from diffperf.support.array_types import Bool, Float, Int, UInt64
 from diffperf.trace.kernel import Kernel, Residency
 from diffperf.trace.ragged import sorted_set
 

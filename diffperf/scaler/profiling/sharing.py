@@ -7,11 +7,11 @@ each gets one column, whose blocks may read the same lines. With one SM more, th
 import math
 
 import numpy as np
-from jaxtyping import Float, Int
 
 from diffperf.engine.shape import SUBCORES
 from diffperf.scaler.profiling.reuse import hashed
 from diffperf.sim.samples.prefixes import block_rows
+from diffperf.support.array_types import Float, Int
 from diffperf.trace.kernel import Kernel
 from diffperf.trace.ragged import sorted_set
 

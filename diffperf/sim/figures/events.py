@@ -3,10 +3,10 @@
 from collections import Counter
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
 
 from diffperf.gpu.energy import Events
 from diffperf.isa import decode
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.trace.kernel import NO_REGISTER, ZERO_REGISTER, Kernel, Trace, Unit
 
 _STORED_AT_ONCE = 1 << 22

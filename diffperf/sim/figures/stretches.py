@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.engine.arrays import NEVER
 from diffperf.engine.chunk import Report
 from diffperf.engine.state import STALLS
 from diffperf.results.simulation import OverTime
 from diffperf.results.stack import Stack
+from diffperf.support.array_types import Float
 
 _MOST_STRETCHES = 32
 _FEWEST_ROUNDS = 48  # a stall is charged when it ends, so shorter stretches would be noise

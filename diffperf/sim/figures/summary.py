@@ -5,7 +5,6 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
 
 from diffperf.engine.accounts.detail import DRAIN, RESULT, SYNC, WAITS, Detail
 from diffperf.engine.component import STALL_PARTS
@@ -27,6 +26,7 @@ from diffperf.sim.figures.stretches import over_time
 from diffperf.sim.figures.utilisation import rates_of, utilisation_of
 from diffperf.sim.occupancy import Needs, needs_of
 from diffperf.sim.sums import KernelRun, Totals
+from diffperf.support.array_types import Float, Int
 from diffperf.trace.kernel import BULK, Kernel, Kind, Unit
 
 _UNITS = [unit.name.lower() for unit in Unit]

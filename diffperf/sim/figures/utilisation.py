@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.engine.shape import SUBCORES
 from diffperf.engine.sm.pipes import HALF_PORT
@@ -13,6 +12,7 @@ from diffperf.isa import decode
 from diffperf.sim.costs import ports_of, unit_intervals, units_of
 from diffperf.sim.figures.events import is_general
 from diffperf.sim.link import link_cycles
+from diffperf.support.array_types import Float
 from diffperf.trace.kernel import (
     LINE_BYTES,
     SECTOR_BYTES,

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
-from jaxtyping import Float
 
 from diffperf.compile.executables import prefers_native
 from diffperf.engine.machine import bind, encode
@@ -20,6 +19,7 @@ from diffperf.sim.pytrees import Stack
 from diffperf.sim.samples.sampling import warn_of_doubts
 from diffperf.sim.simulate import GpuLike, TraceLike, as_gpu, as_trace
 from diffperf.sim.tables import Tables
+from diffperf.support.array_types import Float
 from diffperf.support.deferred import Array, is_traced, jax, jnp
 from diffperf.support.errors import InputError
 from diffperf.support.options import check_whole

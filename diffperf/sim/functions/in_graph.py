@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float
 
 from diffperf.engine import chunk, loop
 from diffperf.engine.control import in_any_design
@@ -32,6 +31,7 @@ from diffperf.sim.occupancy import launch_of
 from diffperf.sim.samples.prefixes import ENOUGH_WAVES, prefix_blocks, wave_blocks, with_blocks
 from diffperf.sim.sums import TOTALS, totals_of
 from diffperf.sim.tables import Tables, launches_of
+from diffperf.support.array_types import Bool, Float
 from diffperf.support.deferred import Array, jax, jnp
 
 

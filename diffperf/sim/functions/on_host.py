@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.engine.machine import encode
 from diffperf.engine.program import Launch
@@ -23,6 +22,7 @@ from diffperf.sim.samples.sampling import run_prefixes
 from diffperf.sim.simulate import as_gpu
 from diffperf.sim.sums import TOTALS
 from diffperf.sim.tables import Tables
+from diffperf.support.array_types import Float
 from diffperf.support.deferred import jax
 from diffperf.support.errors import InputError, ModelWarning, SimulationError
 

@@ -5,7 +5,6 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.compile.executables import Cached
 from diffperf.gpu import FIELDS, Gpu, flatten
@@ -16,6 +15,7 @@ from diffperf.sim.occupancy import Needs
 from diffperf.sim.pytrees import Stack
 from diffperf.sim.samples.sampling import extrapolated
 from diffperf.sim.sums import TOTALS
+from diffperf.support.array_types import Float
 from diffperf.support.deferred import Array, is_traced, jax, jnp
 
 Outputs = tuple[Any, Stack]

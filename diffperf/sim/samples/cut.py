@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int64, UInt8
 
 from diffperf.engine.buffers.tags import SECTORS
 from diffperf.engine.shape import SUBCORES
@@ -21,6 +20,7 @@ from diffperf.sim.resident import GOLDEN
 from diffperf.sim.samples.prefixes import block_rows
 from diffperf.sim.sums import KernelRun
 from diffperf.support import trees
+from diffperf.support.array_types import Bool, Float, Int64, UInt8
 from diffperf.trace.kernel import FIRST_LOCAL_LINE, WARP_SIZE, Kernel, Kind, Requests, Residency
 from diffperf.trace.ragged import is_among, spans, starts_of
 from diffperf.trace.recorded.launch import PAGE_LINES

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.gpu import Gpu
 from diffperf.sim.occupancy import needs_of
 from diffperf.sim.samples.prefixes import ENOUGH_WAVES, block_rows, prefix_blocks, wave_blocks
+from diffperf.support.array_types import Float
 from diffperf.trace.kernel import FIRST_LOCAL_LINE, LINE_BYTES, Kernel, Kind, Trace
 
 _TOLERANCE = 0.05

@@ -10,10 +10,10 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int64, UInt64
 
 from diffperf.gpu import Gpu
 from diffperf.sim.occupancy import Needs, block_limit
+from diffperf.support.array_types import Int64, UInt64
 from diffperf.support.errors import InputError
 from diffperf.trace.kernel import FIRST_LOCAL_LINE, Kernel, Requests, Residency, Trace
 

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int64, Integer, UInt64
 
 from diffperf.isa.terms import MOST_CLUSTER_BLOCKS
+from diffperf.support.array_types import Bool, Int64, Integer, UInt64
 from diffperf.trace.costs.coalescing import SITE, Costs, lane_costs
 from diffperf.trace.files.tokens import Fields, distinct_records
 from diffperf.trace.header import Header

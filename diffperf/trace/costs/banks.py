@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int64, UInt64
 
+from diffperf.support.array_types import Bool, Int64, UInt64
 from diffperf.trace.kernel import LINE_BYTES, WARP_SIZE, WORD_BYTES
 
 _REPEAT_PASSES = 2  # an atomic's lane reads what the one before it wrote

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from jaxtyping import UInt64
 
+from diffperf.support.array_types import UInt64
 from diffperf.trace.costs.coalescing import LINE_SECTORS, Costs
 from diffperf.trace.files.faults import Fault
 from diffperf.trace.files.tokens import Column, matches, strings

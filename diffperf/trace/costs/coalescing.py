@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int64, Integer, UInt8, UInt32, UInt64
 
+from diffperf.support.array_types import Bool, Int64, Integer, UInt8, UInt32, UInt64
 from diffperf.trace.costs.banks import shared_passes
 from diffperf.trace.kernel import (
     FIRST_LOCAL_LINE,

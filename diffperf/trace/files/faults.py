@@ -1,7 +1,8 @@
 """Faults in a kernel file, on their way to becoming an `InputError`."""
 
 import numpy as np
-from jaxtyping import Bool
+
+from diffperf.support.array_types import Bool
 
 
 class Fault(Exception):

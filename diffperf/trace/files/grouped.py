@@ -5,8 +5,8 @@ from enum import Enum, auto
 from functools import lru_cache
 
 import numpy as np
-from jaxtyping import Int64
 
+from diffperf.support.array_types import Int64
 from diffperf.trace.files.faults import Fault
 from diffperf.trace.header import Header, parse_triple
 from diffperf.trace.kernel import WARP_SIZE

@@ -3,8 +3,8 @@
 from collections import Counter
 
 import numpy as np
-from jaxtyping import Bool, Int64
 
+from diffperf.support.array_types import Bool, Int64
 from diffperf.trace.clusters import place_of
 from diffperf.trace.files.faults import Fault, refuse
 from diffperf.trace.files.tokens import Fields

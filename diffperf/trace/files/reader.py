@@ -14,9 +14,9 @@ from typing import IO, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from jaxtyping import Bool, Int32, Int64
 from xopen import xopen
 
+from diffperf.support.array_types import Bool, Int32, Int64
 from diffperf.support.errors import InputError
 from diffperf.trace.assembly import Assembly
 from diffperf.trace.clusters import Triple, numbers_of

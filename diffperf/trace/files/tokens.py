@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from jaxtyping import Bool, Int32, Int64, Integer, Shaped, UInt64
 
+from diffperf.support.array_types import Bool, Int32, Int64, Integer, Shaped, UInt64
 from diffperf.trace.files.faults import Fault, refuse
 from diffperf.trace.ragged import spans
 

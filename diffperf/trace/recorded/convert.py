@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
-from jaxtyping import Integer
 
 from diffperf.isa import Space
 from diffperf.isa.terms import INSTRUCTION_BYTES
+from diffperf.support.array_types import Integer
 from diffperf.trace.assembly import Assembly
 from diffperf.trace.costs.addresses import in_windows
 from diffperf.trace.files.tokens import distinct_records

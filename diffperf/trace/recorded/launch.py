@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int64
 
 from diffperf.isa.terms import SUBCORES
+from diffperf.support.array_types import Int64
 from diffperf.trace.header import Header
 from diffperf.trace.kernel import ALL_SECTORS, FIRST_LOCAL_LINE, Kernel, Part, Residency
 from diffperf.trace.recorded.passes import with_passes_apart

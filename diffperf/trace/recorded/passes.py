@@ -7,9 +7,9 @@ which L2 holds with the rank that the real one has by then.
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Int64
 
 from diffperf.isa.terms import INSTRUCTION_BYTES
+from diffperf.support.array_types import Int64
 from diffperf.trace.kernel import ALL_SECTORS, FIRST_LOCAL_LINE, FIRST_STAND_IN, Kernel
 from diffperf.trace.ragged import changes
 from diffperf.trace.recorded.recording import Listing

@@ -4,10 +4,10 @@ import functools
 import math
 
 import numpy as np
-from jaxtyping import Bool, Int64
 
 from diffperf.isa import Signalling, decode
 from diffperf.isa.terms import RANK_SHIFT, WARP_SIZE
+from diffperf.support.array_types import Bool, Int64
 from diffperf.trace.ragged import changes, spans
 from diffperf.trace.recorded.recording import Recording
 

@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int64, Integer, Shaped, UInt64
 
 from diffperf.isa import Flow, Kind, Signalling, Space, decode
 from diffperf.isa.terms import WARP_SIZE
+from diffperf.support.array_types import Bool, Int64, Integer, Shaped, UInt64
 from diffperf.trace.files.tokens import distinct_records
 from diffperf.trace.ragged import spans, starts_of
 

@@ -4,10 +4,10 @@ Their events' patterns hold a `BULK_COPY`, or else each lane's value above its b
 """
 
 import numpy as np
-from jaxtyping import UInt64
 
 from diffperf.isa import Signalling, decode
 from diffperf.isa.terms import WARP_SIZE
+from diffperf.support.array_types import UInt64
 from diffperf.trace.costs.addresses import LISTED
 from diffperf.trace.costs.bulk import BULK_DELTAS
 from diffperf.trace.kernel import SECTOR_BYTES

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from jaxtyping import Int64, Integer, UInt64
 
 from diffperf.isa import Kind, decode
 from diffperf.isa.terms import BARRIERS, INSTRUCTION_BYTES, WARP_SIZE
+from diffperf.support.array_types import Int64, Integer, UInt64
 from diffperf.trace.clusters import NO_CLUSTER, place_of
 from diffperf.trace.header import Header
 from diffperf.trace.ragged import changes

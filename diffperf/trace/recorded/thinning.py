@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from jaxtyping import Bool, Int64
 
+from diffperf.support.array_types import Bool, Int64
 from diffperf.trace.ragged import changes
 from diffperf.trace.recorded.phases import Phases
 from diffperf.trace.recorded.recording import Recording

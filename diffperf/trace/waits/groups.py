@@ -7,9 +7,9 @@ pending. Groups complete in order, so waiting for one group's last member is eno
 from collections import deque
 
 import numpy as np
-from jaxtyping import Int32, Int64, UInt8
 
 from diffperf.isa import Flow, Kind
+from diffperf.support.array_types import Int32, Int64, UInt8
 from diffperf.trace import kernel
 from diffperf.trace.kernel import MAX_SOURCES, NO_REGISTER
 from diffperf.trace.op_table import OpTable

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
-from jaxtyping import Int32, Int64
 
 from diffperf.isa import Kind, Signalling
+from diffperf.support.array_types import Int32, Int64
 from diffperf.trace.kernel import CLUSTER_BARRIER, Action, Signal
 from diffperf.trace.op_table import OpTable
 

@@ -6,9 +6,9 @@ A trace lists general registers alone, so nothing is known to flow through a pre
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
 
 from diffperf.isa import Flow, decode
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.trace.kernel import MAX_SOURCES, ZERO_REGISTER, Kernel, Ops
 from diffperf.trace.operands import operand_registers
 from diffperf.trace.ragged import changes, spans

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from jaxtyping import Bool, Int
 
 from diffperf.diagnose.advice.edits.dataflow import Chosen, Dataflow, Loop
 from diffperf.diagnose.advice.edits.recoding import ops_at, recoded, with_columns
 from diffperf.diagnose.advice.edits.steps import ABSORBED, Arrangement, ranks, rearranged
 from diffperf.isa.control import Control
+from diffperf.support.array_types import Bool, Int
 from diffperf.trace.costs.coalescing import MOST_PASSES
 from diffperf.trace.kernel import WARP_SIZE, ZERO_REGISTER, Kernel, Ops
 from diffperf.trace.operands import MOST_REGISTERS

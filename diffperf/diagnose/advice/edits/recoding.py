@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Int
 
 from diffperf.diagnose.advice.edits.dataflow import Chosen, Dataflow
 from diffperf.diagnose.advice.edits.steps import Arrangement, rearranged, without
@@ -12,6 +11,7 @@ from diffperf.isa import decode
 from diffperf.isa.control import Control
 from diffperf.isa.terms import INSTRUCTION_BYTES
 from diffperf.sim.figures.events import executions
+from diffperf.support.array_types import Bool, Int
 from diffperf.trace.kernel import ZERO_REGISTER, Kernel, Ops
 from diffperf.trace.steps import Steps
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int
 
 from diffperf.sim.samples.prefixes import block_rows
+from diffperf.support.array_types import Bool, Int
 from diffperf.trace.kernel import Kernel, Ops, Requests
 from diffperf.trace.ragged import changes, spans, starts_of
 from diffperf.trace.steps import Steps, steps_of

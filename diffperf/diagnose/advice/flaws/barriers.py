@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
 
 from diffperf.diagnose.advice.edits.steps import Arrangement, ranks, rearranged
 from diffperf.diagnose.advice.flaw import Flaw, Launch, place_of, worst_place
+from diffperf.support.array_types import Int
 from diffperf.trace.kernel import Kernel, Kind
 from diffperf.trace.ragged import changes, spans
 from diffperf.trace.steps import Steps, steps_of

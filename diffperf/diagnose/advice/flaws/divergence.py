@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
-from jaxtyping import Bool, Float
 
 from diffperf.diagnose.advice.edits.steps import ranks, without
 from diffperf.diagnose.advice.flaw import Flaw, Launch, has_flow, place_of, worst_place
 from diffperf.diagnose.advice.flaws.arithmetic import division_steps
 from diffperf.engine.shape import SUBCORES
 from diffperf.isa.terms import Flow, Kind
+from diffperf.support.array_types import Bool, Float
 from diffperf.trace.kernel import Kernel
 from diffperf.trace.ragged import changes, sorted_set
 from diffperf.trace.steps import Steps, steps_of

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Float, Int, UInt8
 
 from diffperf.diagnose.advice.edits.dataflow import ADDRESS, Chosen
 from diffperf.diagnose.advice.edits.jamming import Jam, are_alike, jammed_blocks
@@ -22,6 +21,7 @@ from diffperf.diagnose.advice.flaws.items import own_work
 from diffperf.isa import Direction
 from diffperf.sim.figures.events import is_general
 from diffperf.sim.occupancy import most_shared_bytes
+from diffperf.support.array_types import Float, Int, UInt8
 from diffperf.trace.kernel import WARP_SIZE, WORD_BYTES, Kernel, Kind, Unit
 from diffperf.trace.steps import request_ops, request_warps
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
 
 from diffperf.diagnose.advice.edits.steps import ranks, requests_at
 from diffperf.diagnose.advice.flaw import (
@@ -15,6 +14,7 @@ from diffperf.diagnose.advice.flaw import (
     widths_bytes,
     worst_place,
 )
+from diffperf.support.array_types import Bool, Float, Int
 from diffperf.trace.costs.coalescing import LINE_SECTORS
 from diffperf.trace.kernel import Kernel, Kind
 from diffperf.trace.ragged import sorted_set, spans, starts_of

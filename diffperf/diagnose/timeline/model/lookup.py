@@ -1,7 +1,8 @@
 """Searches within groups of rows, in bulk. An absent row is -1."""
 
 import numpy as np
-from jaxtyping import Bool, Int64
+
+from diffperf.support.array_types import Bool, Int64
 
 Column = Int64[np.ndarray, " rows"]
 Mask = Bool[np.ndarray, " rows"]

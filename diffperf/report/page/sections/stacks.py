@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float
 
 from diffperf.report.page.charts.palette import COLOURS, ink_on
 from diffperf.report.page.charts.plot import (
@@ -22,6 +21,7 @@ from diffperf.report.page.wording import amount
 from diffperf.report.terminal.plain import shortened
 from diffperf.results.meanings import MEANINGS
 from diffperf.results.stack import PARTS
+from diffperf.support.array_types import Float
 
 _MOST_STEPS = 200
 _MOST_MARKED_KERNELS = 40
