@@ -174,8 +174,8 @@ class _WithoutXla(Cached):
             executable = super()._load(code[1][_xla()])
             self._warn(code[0])
             return executable
-        function, places = self._callable(code[0]), code[1]
-        return lambda leaves, _: trees.filled(places, function(leaves))
+        function, filled = self._callable(code[0]), trees.filler(code[1])
+        return lambda leaves, _: filled(function(leaves))
 
     def _warn(self, reason: str) -> None:
         self.fell_back = True

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import functools
 from collections.abc import Callable, Mapping
 from operator import attrgetter, itemgetter
 from types import MappingProxyType
@@ -33,6 +34,10 @@ class _Design:
     """
 
     origin: Origin | None = None
+
+    @functools.cached_property
+    def _values(self) -> dict[str, Any]:
+        return dict(zip(FIELDS, _all_values(self), strict=True))
 
     def replace(self, changes: Mapping[str, Any]) -> "Gpu":
         """A copy with new values for dotted keys, such as `{"sm.count": 23}`, unchecked."""
@@ -87,8 +92,7 @@ _all_values = attrgetter(*FIELDS)
 
 def flatten(gpu: Any) -> dict[str, Any]:
     """Every value by its dotted key: those of `FIELDS`, and then any parameters of policies."""
-    values = dict(zip(FIELDS, _all_values(gpu), strict=True))
-    return values | {PARAMETERS + name: value for name, value in gpu.policy.items()}
+    return gpu._values | {PARAMETERS + name: value for name, value in gpu.policy.items()}
 
 
 def unflatten(values: Mapping[str, Any], origin: Origin | None = None) -> "Gpu":

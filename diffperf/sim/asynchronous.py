@@ -12,10 +12,11 @@ from diffperf.support.errors import InputError
 from diffperf.trace.kernel import BULK, CLUSTER_BARRIER, Kernel, Kind, Signal
 
 FIRST_ARCHITECTURE = 90  # with bulk copies, mbarriers and clusters. Only it has wgmma
+_NEEDS_UNITS = np.isin(np.arange(max(Kind) + 1), (*BULK, Kind.GROUP_PRODUCT))  # by kind
 
 
 def uses_units(kernel: Kernel) -> bool:
-    has_ops = np.isin(kernel.ops.kind, (*BULK, Kind.GROUP_PRODUCT)).any()
+    has_ops = _NEEDS_UNITS[kernel.ops.kind].any()
     return bool(has_ops) or len(kernel.signals) > 1 or kernel.cluster_blocks > 1
 
 

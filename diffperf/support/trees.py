@@ -3,12 +3,15 @@
 Until then, a tree can only be made of tuples, lists, dicts and None.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count
+from operator import itemgetter
 from typing import Any
 
 from diffperf.support.deferred import is_imported, jax
 
 _SEQUENCES = tuple, list
+_Filler = Callable[[list[Any]], Any]
 
 
 def leaves(tree: Any) -> list[Any]:
@@ -22,14 +25,14 @@ def leaves(tree: Any) -> list[Any]:
 def mapped(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     if is_imported():
         return jax.tree.map(function, tree, *others)
-    return filled(tree, map(function, *map(leaves, (tree, *others))))
+    return filler(tree)(list(map(function, *map(leaves, (tree, *others)))))
 
 
-def filled(tree: Any, values: Iterable[Any]) -> Any:
-    """With `values` in place of its leaves."""
+def filler(tree: Any) -> _Filler:
+    """What puts values in place of its leaves."""
     if is_imported():
-        return jax.tree.unflatten(jax.tree.structure(tree), values)
-    return _rebuilt(tree, iter(values).__next__)
+        return jax.tree.structure(tree).unflatten
+    return _filler(tree, count())
 
 
 def _collect(parts: Iterable[Any], found: list[Any]) -> None:
@@ -42,9 +45,11 @@ def _collect(parts: Iterable[Any], found: list[Any]) -> None:
             found.append(part)
 
 
-def _rebuilt(tree: Any, next_leaf: Callable[[], Any]) -> Any:
+def _filler(tree: Any, places: Iterator[int]) -> _Filler:
     if isinstance(tree, _SEQUENCES):
-        return getattr(tree, "_make", type(tree))([_rebuilt(part, next_leaf) for part in tree])
+        make, parts = getattr(tree, "_make", type(tree)), [_filler(x, places) for x in tree]
+        return lambda values: make([part(values) for part in parts])
     if isinstance(tree, dict):
-        return {key: _rebuilt(tree[key], next_leaf) for key in sorted(tree)}
-    return None if tree is None else next_leaf()
+        named = {key: _filler(tree[key], places) for key in sorted(tree)}
+        return lambda values: {key: part(values) for key, part in named.items()}
+    return (lambda _: None) if tree is None else itemgetter(next(places))
