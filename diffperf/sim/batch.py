@@ -1,7 +1,7 @@
 """Designs that run together under one `vmap`, a kernel at a time. They may outnumber its lanes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from diffperf.engine.machine import design_keys, encode
 from diffperf.engine.program import Launch, Program
 from diffperf.engine.shape import Shape
 from diffperf.engine.state import Residue, residue_of
+from diffperf.engine.uncore.l2_sets import Contents
 from diffperf.gpu import Gpu, flatten
 from diffperf.sim.asynchronous import endless_wait
 from diffperf.sim.compiled import Carried, Loop
@@ -25,6 +26,9 @@ from diffperf.support.deferred import jax
 from diffperf.support.errors import InputError, SimulationError
 from diffperf.trace.kernel import Copy, Kernel, Residency
 
+_Warmed = dict[tuple, Contents]
+_MOST_WARMED = 8
+
 
 @dataclass(frozen=True)
 class Task:
@@ -35,6 +39,8 @@ class Task:
     advanced: Callable[[float], None]
     is_trial: bool  # the next kernel starts as if this one had not run
     is_last: bool
+    # What its copies leave in an empty L2, on which most designs of a sweep agree.
+    warmed: _Warmed = field(default_factory=dict)
 
 
 class Batch:
@@ -147,10 +153,21 @@ class Batch:
                 for name in own if gpu.l2.empty_at_launch else ["l2"]:
                     trees.mapped(np.copyto, own[name], self._lane(cold, 0)[name])
             if writes[lane]:
-                incoming = incoming_lines(copied[lane], task.known_lines, gpu, self._shape.l2_ways)
-                contents = write_to_l2(np, own["l2"], incoming, gpu.l2.slice_kib)
-                trees.mapped(np.copyto, own["l2"], contents)
+                known = task.warmed if first or flushes[lane] else {}
+                self._copy_in(own["l2"], copied[lane], task.known_lines, gpu, known)
         return residue
+
+    def _copy_in(
+        self, l2: Contents, lines: np.ndarray, known_lines: np.ndarray, gpu: Gpu, warmed: _Warmed
+    ) -> None:
+        if (
+            after := warmed.get(key := (float(gpu.l2.slice_kib), gpu.launch.copies_warm_l2))
+        ) is None:
+            incoming = incoming_lines(lines, known_lines, gpu, self._shape.l2_ways)
+            after = write_to_l2(np, l2, incoming, gpu.l2.slice_kib)
+            if len(warmed) < _MOST_WARMED:
+                warmed[key] = after
+        trees.mapped(np.copyto, (l2.tags, l2.clock), (after.tags, after.clock))
 
     def _cold_residue(self) -> Residue:
         cold, rows = self._loop.cold_residue(), np.zeros(len(self._gpus), int)
