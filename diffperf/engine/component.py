@@ -65,6 +65,8 @@ class Component:
     derived: Callable[[Values], Values] = lambda machine: {}
     # What a design needs of `Shape`. A larger size must serve too.
     sizes: Callable[[Values], Mapping[str, int]] = lambda values: {}
+    # Buffers that hold any design's unless memory is short: their size, and what a design needs.
+    buffers: Mapping[str, tuple[int, Callable[[Values], float]]] = field(default_factory=dict)
 
     next_event: Horizon | None = None  # it does nothing before this
     holds_issue: Horizon | None = None  # an SM must not issue past this

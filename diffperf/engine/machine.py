@@ -1,5 +1,6 @@
 """A design as the loop takes it: a static `Shape`, and one vector of numbers."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from diffperf.engine.arrays import snap, whole
 from diffperf.engine.fields import Field, Values
 from diffperf.engine.policies.contract import PARAMETERS, Bound, bind_policy
 from diffperf.engine.program import Launch, Program, Setup
-from diffperf.engine.shape import Shape
+from diffperf.engine.shape import Shape, padded
 from diffperf.engine.sm.decoder import code_of
 from diffperf.engine.state import COMPONENTS
 from diffperf.support.array_types import Float
@@ -22,6 +23,8 @@ FIELDS: dict[str, Field] = {
 }
 # Choices are numbers too, so that none of them forces a compilation.
 _ENCODED = [key for key, x in FIELDS.items() if x.type in (int, float, bool) or x.allowed]
+_BUFFERS = {name: own for each in COMPONENTS.values() for name, own in each.buffers.items()}
+_MOST_SHRUNK = 8
 
 
 def policies_of(values: Values) -> tuple[Bound, ...]:
@@ -58,9 +61,18 @@ def shape_of(
     """
     needs = list(map(sizes_of, designs))
     sizes = {name: max(each[name] for each in needs) for name in needs[0]} | {"ops": ops}
+    sizes |= {name: size for name, (size, _) in _BUFFERS.items()}
     switches = {key: field.off for key, field in FIELDS.items() if field.switch}
     on = tuple(key for key, off in switches.items() if any(x[key] != off for x in designs))
     return Shape(tuple(sizes.items()), on + features, policies_of(designs[0]), detailed)
+
+
+def buffer_sizes(designs: Sequence[Values]) -> dict[str, int]:
+    """The least of `Shape` that give these designs the same cycles."""
+    return {
+        name: min(padded(math.ceil(max(map(needed, designs))), size // _MOST_SHRUNK), size)
+        for name, (size, needed) in _BUFFERS.items()
+    }
 
 
 def design_keys(shape: Shape) -> list[str]:

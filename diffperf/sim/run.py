@@ -55,14 +55,15 @@ def run_designs(
     for indices in alike.values():
         tables = Tables(trace, [gpus[index] for index in indices])
         for part in groups_of(trace, gpus, indices, as_one=is_accelerated(len(indices))):
-            own = part.designs
-            shape = part.fitted(tables.shape_for([gpus[index] for index in own], detailed))
+            own, accelerated = part.designs, is_accelerated(len(part.designs))
+            tight = accelerated if plan.tight is None else plan.tight
+            shape = part.fitted(tables.shape_for([gpus[index] for index in own], detailed, tight))
             shape = shape.resized(
                 sms=shape.sms + plan.spare_sms,
                 rows=shape.rows + plan.spare_rows,
                 l2_sets=shape.l2_sets + plan.spare_sets,
             )
-            lanes, accelerated = host_lanes(len(own), keys is not None), is_accelerated(len(own))
+            lanes = host_lanes(len(own), keys is not None)
             if accelerated:
                 design_bytes = state_bytes(shape, tables.program(trace.kernels[0]))
                 lanes = accelerator_lanes(design_bytes, len(own), keys is not None)

@@ -7,7 +7,7 @@ import numpy as np
 
 from diffperf.compile.devices import on_cpu
 from diffperf.engine.buffers.tags import SECTORS
-from diffperf.engine.machine import shape_of, sizes_of
+from diffperf.engine.machine import buffer_sizes, shape_of, sizes_of
 from diffperf.engine.program import (
     ADDRESS_LINES,
     PAGE_LINES,
@@ -18,6 +18,7 @@ from diffperf.engine.program import (
 )
 from diffperf.engine.shape import ASYNCHRONOUS, Shape, padded
 from diffperf.engine.sm.named_barriers import FEATURE
+from diffperf.engine.sm.warps import register_sizes
 from diffperf.gpu import Gpu, flatten
 from diffperf.isa.terms import BARRIERS
 from diffperf.sim.asynchronous import signal_columns, uses_units
@@ -91,8 +92,16 @@ class Tables:
         self._requests = padded(max(len(kernel.requests.line) for kernel in kernels), room << 19, 4)
         self._signals = padded(max(len(kernel.signals) for kernel in kernels), 1 << 12, 4)
 
-    def shape_for(self, gpus: Sequence[Gpu], detailed: bool = False) -> Shape:
-        return shape_of(list(map(flatten, gpus)), self.ops, self.features, detailed)
+    def shape_for(self, gpus: Sequence[Gpu], detailed: bool = False, tight: bool = False) -> Shape:
+        """A `tight` one has a smaller state, and fewer other runs share its code."""
+        designs = list(map(flatten, gpus))
+        shape = shape_of(designs, self.ops, self.features, detailed)
+        if not tight:
+            return shape
+        named = [
+            x.ravel() for each in self._kernels for x in (each.ops.destination, each.ops.sources)
+        ]
+        return shape.resized(**buffer_sizes(designs), **register_sizes(np.concatenate(named)))
 
     def _complete_pages(self) -> Int32[np.ndarray, "pages 2"]:
         """A prefetcher can reach every line of the pages that the trace touches."""

@@ -4,6 +4,7 @@ Until then, a tree can only be made of tuples, lists, dicts and None.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import count
 from operator import itemgetter
 from typing import Any
@@ -31,7 +32,7 @@ def mapped(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
 def filler(tree: Any) -> _Filler:
     """What puts values in place of its leaves."""
     if is_imported():
-        return jax.tree.structure(tree).unflatten
+        return partial(jax.tree.unflatten, jax.tree.structure(tree))
     return _filler(tree, count())
 
 

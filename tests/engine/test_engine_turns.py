@@ -14,6 +14,7 @@ from diffperf.engine import chunk, init
 from diffperf.sim import layout
 from diffperf.sim.run import run_designs
 from diffperf.sim.seats import Seats
+from diffperf.sim.tables import Tables
 
 MIB = 1 << 20
 
@@ -80,3 +81,10 @@ def test_the_size_of_a_state_is_known_before_it_is_made():
     leaves = jax.tree.leaves(jax.eval_shape(init, setup))
     expected_bytes = sum(np.zeros(each.shape, each.dtype).nbytes for each in leaves)
     assert 10 * MIB < layout.state_bytes(setup.shape, setup.program) == expected_bytes < 21 * MIB
+
+
+def test_an_accelerator_holds_only_the_registers_and_buffers_that_a_run_needs():
+    workload, gpus = trace(warp([op("FFMA", 40, 255)])), [design()]
+    tables = Tables(workload, gpus)
+    shape, program = tables.shape_for(gpus, tight=True), tables.program(workload.kernels[0])
+    assert layout.state_bytes(shape, program) < 14 * MIB

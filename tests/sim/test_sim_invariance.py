@@ -6,9 +6,12 @@ import jax
 import numpy as np
 import pytest
 from tiny_kernels import (
+    BASE,
     EXIT,
+    LINE,
     ODD_DESIGNS,
     chase,
+    copy,
     design,
     kernel,
     op,
@@ -25,6 +28,7 @@ from diffperf.sim import shapes
 from diffperf.sim.figures.summary import kernel_result
 from diffperf.sim.layout import Plan
 from diffperf.sim.run import run_designs
+from diffperf.sim.tables import Tables
 from diffperf.trace.kernel import Residency
 
 DESIGNS = [design(changes) for changes in ODD_DESIGNS.values()]
@@ -54,11 +58,17 @@ def workload(request):
     [
         Plan(),
         Plan(chunk_rounds=3),
-        Plan(in_turns=True, chunk_rounds=3),
+        Plan(in_turns=True, tight=True, chunk_rounds=3),
         Plan(lanes=3),
         Plan(spare_sms=16, spare_rows=4),
     ],
-    ids=["again", "short chunks", "in turns", "batched, with designs that wait", "padded"],
+    ids=[
+        "again",
+        "short chunks",
+        "tight and in turns",
+        "batched, with designs that wait",
+        "padded",
+    ],
 )
 def test_the_plan_changes_nothing(workload, plan):
     expected, found = results(workload, Plan()), results(workload, plan)
@@ -88,6 +98,15 @@ def test_a_design_with_a_larger_l2_does_not_move_anothers_write_backs():
     beside = diffperf.sweep(workload, {"own": design(), "larger": design({"l2.slice_kib": 512})})
     assert alone.traffic.dram_writes > 0
     assert beside.table["cycles"][0].as_py() == pytest.approx(alone.cycles, abs=0.01)
+
+
+def test_designs_share_what_copies_leave_in_l2_only_if_they_agree_on_it():
+    workload = trace(copy(3000), warp(chase(range(0, 3000, 100))), copy(64), warp(chase([0, 2999])))
+    changes = [{}, {"l2.slice_kib": 8}, {"l2.flush_between_kernels": True}, {"l2.slice_kib": 8}]
+    gpus = list(map(design, changes))
+    together = [[x.cycles for x in runs] for _, runs in run_designs(workload, gpus)]
+    alone = [[x.cycles for x in next(run_designs(workload, [gpu]))[1]] for gpu in gpus]
+    assert together == alone and together[0][0] < together[1][0] and together[0][1] < together[2][1]
 
 
 def test_fractions_of_a_cycle_survive_a_long_kernel():
@@ -133,6 +152,24 @@ def test_a_shape_without_the_empty_slots_changes_nothing(monkeypatch):
     assert shapes.groups_of(workload, gpus, [0], False)[0].sizes.rows == 4
     [(_, [fitted])] = run_designs(workload, gpus)
     assert fitted.totals == usual.totals
+
+
+def test_a_tight_state_gives_the_same_cycles_with_its_buffers_full():
+    def lines(number):
+        first = 4096 * number
+        reads = [read(first + 32 * n, 59 - n, stride=LINE) for n in range(12)]
+        staged = op("LDGSTS.E.32", None, 1, at=BASE + first * LINE, stride=4)
+        uses = [op("FFMA", 255, 59 - n, 255) for n in range(12)]
+        return [*reads, staged, op("LDGDEPBAR"), op("DEPBAR.LE"), *uses, EXIT]
+
+    workload = trace(kernel(*([lines(4 * block + x) for x in range(4)] for block in range(16))))
+    full = {"l1.mshrs": 128, "l2.mshrs": 255, "dram.return_entries": 95, "clock.dram_mhz": 300}
+    gpus = [design(full | {"dram.channels": 1, "l2.slices_per_channel": 1, "sm.count": 16})]
+    sizes = dict(Tables(workload, gpus).shape_for(gpus, tight=True).sizes)
+    names = "l1_mshrs", "l2_misses", "l2_fills", "general_registers", "other_registers"
+    assert [sizes[name] for name in names] == [128, 256, 256, 64, 105]
+    usual, tight = (next(run_designs(workload, gpus, plan=Plan(tight=x)))[1] for x in (False, True))
+    assert tight[0].totals == usual[0].totals
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from diffperf.engine.l1.requests import Request
 from diffperf.engine.policies.contract import Running
 from diffperf.engine.policies.prefetching import PREFETCHER
 from diffperf.engine.program import OpInfo, Setup
-from diffperf.engine.shape import ASYNCHRONOUS, SUBCORES
+from diffperf.engine.shape import SUBCORES
 from diffperf.engine.sm.pipeline import Blocker
 from diffperf.engine.sm.schedulers import Issue
 from diffperf.engine.sm.warps import Level
@@ -85,7 +85,7 @@ def _empty(setup: Setup, _: None) -> L1:
         free=times,
         blocked=jnp.zeros(shape.sms, bool),
         reserved=empty_pool(_RELEASES_KEPT, shape.sms),
-        misses=miss_queue.empty_miss_queue(shape.sms, ASYNCHRONOUS in shape.on),
+        misses=miss_queue.empty_miss_queue(shape),
         next_miss=times + NEVER,
         flights=packets.no_flights(shape.sms),
         flown=jnp.arange(shape.sms, dtype=jnp.int32) * _FLIGHT_STAGGER,
@@ -257,6 +257,7 @@ L1_CACHES = Component(
     residency.FIELDS | FIELDS | miss_queue.FIELDS | requests.FIELDS,
     derived=_derived,
     sizes=residency.sizes,
+    buffers={"l1_mshrs": (_RELEASES_KEPT, lambda x: x["l1.mshrs"])},
     next_event=_next_event,
     holds_issue=_holds_issue,
     after_issue=_note_fences,

@@ -11,6 +11,7 @@ from diffperf.engine.buffers.queues import Fifo, Pool, empty_fifo, empty_pool
 from diffperf.engine.buffers.tags import SECTOR, SECTORS, count_before
 from diffperf.engine.fields import Values, choice, continuous
 from diffperf.engine.l1 import backpressure
+from diffperf.engine.shape import ASYNCHRONOUS, Shape
 from diffperf.engine.sm.pipeline import Blocker
 from diffperf.engine.uncore import crossbars
 from diffperf.support.array_types import Bool, Float, Int
@@ -18,7 +19,6 @@ from diffperf.support.deferred import Array, jax, jnp
 
 _QUEUE_SECTORS = 15
 _BANK_SECTORS = 256
-_RELEASES_KEPT = 1024
 _ON_TIME_CYCLES = 2
 _ORDER_MASK = (1 << 28) - 1
 
@@ -79,14 +79,15 @@ class Choice(NamedTuple):
     lacks_mshr: Bool[Array, " sms"]
 
 
-def empty_miss_queue(sms: int, has_bulk: bool) -> MissQueue:
+def empty_miss_queue(shape: Shape) -> MissQueue:
+    sms, has_bulk = shape.sms, ASYNCHRONOUS in shape.on
     times, numbers = jnp.zeros(sms, jnp.float32), jnp.zeros((SECTORS, sms), jnp.int32)
     miss = Miss(numbers, numbers, numbers if has_bulk else None)
     return MissQueue(
         empty_fifo(_BANK_SECTORS, numbers.shape, miss),
         miss,
         jnp.full(numbers.shape, NEVER, jnp.float32),
-        empty_pool(_RELEASES_KEPT, sms),
+        empty_pool(shape.l1_mshrs, sms),
         times,
         times,
         numbers[0] - 1,

@@ -53,7 +53,7 @@ def _wake(
         control = setup.code.control_of(record.op)
         cursor = cursor._replace(unanswered=cursor.unanswered - control_bits.one_access(control))
         counter = write._replace(register=control_bits.register_of(control.result_counter))
-        warps = raise_counters(warps, setup.code, record.slot, counter, due)
+        warps = raise_counters(setup, warps, record.slot, counter, due)
     cursor = cursor._replace(
         outstanding=cursor.outstanding - 1,
         written=latest(cursor.written, jnp.where(is_store, 0, record.cycle)),
@@ -63,5 +63,5 @@ def _wake(
         last_level=jnp.where(due & ~is_store, record.level, warps.blame.last_level)
     )
     warps = warps._replace(cursors=warps.cursors.moved(record.slot, cursor, due), blame=blame)
-    warps = write_register(warps, setup.code, record.slot, write, due)
+    warps = write_register(setup, warps, record.slot, write, due)
     return look_ahead(setup, warps, record.slot, cursor, store)

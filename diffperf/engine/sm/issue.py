@@ -94,7 +94,7 @@ def _reserve_destination(
     loads = is_any(info.kind, Kind.LOAD, Kind.UNCACHED_LOAD, Kind.ATOMIC, Kind.ASYNC_COPY, *BULK)
     cycle = jnp.where(info.requests > 0, NEVER, execution.result)
     write = Write(info.destination, cycle, loads, op, Level.L1)
-    warps = write_register(warps, setup.code, issue.slot, write, issue.happens)
+    warps = write_register(setup, warps, issue.slot, write, issue.happens)
     if setup.code.control is None:
         return warps
     control = setup.code.control_of(op)
@@ -110,7 +110,7 @@ def _reserve_destination(
         ),
         from_memory=jnp.stack([loads, never, never]),
     )
-    return raise_counters(warps, setup.code, issue.slot, write, issue.happens)
+    return raise_counters(setup, warps, issue.slot, write, issue.happens)
 
 
 def _advance(
@@ -173,9 +173,7 @@ def _postpone_overtaken(
     if (waiting := pipelines.waiting) is None:
         return pipelines, warps
     pipelines, later = pipeline.postpone(pipelines, waiting, issue)
-    warps = postpone_result(
-        warps, setup.code, later.row, later.register, waiting.result, later.result
-    )
+    warps = postpone_result(setup, warps, later.row, later.register, waiting.result, later.result)
     until = warps.port_until
     for unit in Unit.INT, Unit.BRANCH, Unit.UNIFORM:
         free = pipelines.issue_register_free[unit]

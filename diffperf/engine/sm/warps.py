@@ -9,15 +9,17 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+
 from diffperf.engine.arrays import NEVER, columns, latest, once, put, take
 from diffperf.engine.component import Component, Stall, shift_times
 from diffperf.engine.fields import Values, choice, counted
-from diffperf.engine.program import Code, Setup
-from diffperf.engine.shape import SUBCORES, padded
+from diffperf.engine.program import Setup
+from diffperf.engine.shape import SUBCORES, Shape, padded
 from diffperf.engine.sm import control_bits
 from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jnp
-from diffperf.trace.kernel import NO_REGISTER, Kind
+from diffperf.trace.kernel import NO_REGISTER, ZERO_REGISTER, Kind
 from diffperf.trace.operands import MOST_REGISTERS
 
 AT_BARRIER = 2 * NEVER
@@ -108,7 +110,7 @@ def _empty(setup: Setup, _: None) -> Warps:
     grid = (shape.rows, SUBCORES, shape.sms)
     slots = shape.rows * SUBCORES * shape.sms
     times, numbers = jnp.zeros(grid, jnp.float32), jnp.zeros(grid, jnp.int32)
-    registers = _registers(control_bits.SWITCH in shape.on) * slots
+    registers = _registers(shape) * slots + 1
     cold = jnp.full(shape.sms, Level.DRAM, jnp.int32)
     return Warps(
         absent_until=times,
@@ -125,14 +127,28 @@ def _empty(setup: Setup, _: None) -> Warps:
     )
 
 
-def _registers(has_control_bits: bool) -> int:
-    return control_bits.REGISTERS if has_control_bits else NO_REGISTER + 1
+def _registers(shape: Shape) -> int:
+    counted = control_bits.REGISTERS - ZERO_REGISTER
+    others = counted if control_bits.SWITCH in shape.on else shape.other_registers
+    return shape.general_registers + others
 
 
-def _register_row(code: Code, slot: Int[Array, "*lanes"], register: Int[Array, "*lanes"]) -> Array:
-    """A warp's registers lie together, and all share one that is never written."""
-    first = slot * _registers(code.control is not None)
-    return jnp.where(register == NO_REGISTER, 0, first) + register
+def _register_row(shape: Shape, slot: Int[Array, "*lanes"], register: Int[Array, "..."]) -> Array:
+    """A warp's registers lie together, after one that all share and that is never written."""
+    own = slot * _registers(shape) + 1 + register
+    if unused := ZERO_REGISTER - shape.general_registers:
+        own = jnp.where(register >= ZERO_REGISTER, own - unused, own)
+    return jnp.where(register == NO_REGISTER, 0, own)
+
+
+def register_sizes(named: Int[np.ndarray, " operands"]) -> dict[str, int]:
+    """Of a scoreboard for ops that name these. A wide operand spans a few more."""
+    general = named[named < ZERO_REGISTER].max(initial=0) + MOST_REGISTERS
+    has_others = ((named > ZERO_REGISTER) & (named != NO_REGISTER)).any()
+    return {
+        "general_registers": min(padded(general, 64), ZERO_REGISTER),
+        "other_registers": NO_REGISTER - ZERO_REGISTER if has_others else 1,
+    }
 
 
 class Write(NamedTuple):
@@ -146,9 +162,13 @@ class Write(NamedTuple):
 
 
 def write_register(
-    warps: Warps, code: Code, slot: Int[Array, "*lanes"], write: Write, where: Bool[Array, "*lanes"]
+    setup: Setup,
+    warps: Warps,
+    slot: Int[Array, "*lanes"],
+    write: Write,
+    where: Bool[Array, "*lanes"],
 ) -> Warps:
-    row = _register_row(code, slot, write.register)
+    code, row = setup.code, _register_row(setup.shape, slot, write.register)
     where &= write.register != NO_REGISTER
     if code.further_results is not None:
         offset = jnp.arange(MOST_REGISTERS, dtype=jnp.int32).reshape((-1,) + (1,) * slot.ndim)
@@ -158,17 +178,17 @@ def write_register(
 
 
 def raise_counters(
-    warps: Warps, code: Code, slot: Int[Array, "*lanes"], write: Write, where: Bool[Array, "..."]
+    setup: Setup, warps: Warps, slot: Int[Array, "*lanes"], write: Write, where: Bool[Array, "..."]
 ) -> Warps:
     """Like `write_register`, but a later time stays. `write` may have a further first axis."""
-    row = _register_row(code, slot, write.register)
+    row = _register_row(setup.shape, slot, write.register)
     where &= (write.register != NO_REGISTER) & (write.cycle > jnp.abs(take(warps.registers, row)))
     return _written(warps, row, write, where)
 
 
 def postpone_result(
+    setup: Setup,
     warps: Warps,
-    code: Code,
     row: Int[Array, "4 sms"],
     register: Int[Array, "4 sms"],
     before: Float[Array, "4 sms"],
@@ -179,7 +199,7 @@ def postpone_result(
     moves = (after > before) & (register != NO_REGISTER)
     awaits = (jnp.arange(len(warps.unit))[:, None, None] == row) & (warps.data_until == before)
     return warps._replace(
-        registers=put(warps.registers, _register_row(code, slot, register), after, moves),
+        registers=put(warps.registers, _register_row(setup.shape, slot, register), after, moves),
         data_until=jnp.where(awaits, after, warps.data_until),
     )
 
@@ -204,7 +224,7 @@ def look_ahead(
     if code.control is not None:  # first, so that a tie blames the instruction with the result
         control = code.control_of(cursor.op)
         registers = control_bits.awaited_registers(control) + registers
-    rows = [_register_row(code, slot, register) for register in registers]
+    rows = [_register_row(setup.shape, slot, register) for register in registers]
     free = [take(warps.registers, row) for row in rows]
     load, compute = -functools.reduce(jnp.minimum, free), functools.reduce(jnp.maximum, free)
 
@@ -240,9 +260,12 @@ def _shifted(warps: Warps, cycles: Float[Array, ""]) -> Warps:
     return shift_times(warps, cycles)._replace(registers=registers)
 
 
+_EVERY_REGISTER = register_sizes(np.arange(NO_REGISTER))
+
+
 def _sizes(values: Values) -> dict[str, int]:
     rows = values["sm.warps"] // SUBCORES
-    return {"rows": 12 if rows <= 12 else padded(rows, 16)}
+    return {"rows": 12 if rows <= 12 else padded(rows, 16)} | _EVERY_REGISTER
 
 
 WARP_SLOTS = Component(

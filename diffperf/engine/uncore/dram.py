@@ -3,7 +3,7 @@
 Each bank works on one transfer, and then takes its next from the queue.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from diffperf.engine.arrays import NEVER, earliest, latest, once, put, take
 from diffperf.engine.buffers.queues import Fifo, Pool, empty_fifo, empty_pool
@@ -18,7 +18,6 @@ from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jnp
 
 BANK_BITS = 8  # the low bits of a location
-MOST_FILLS = 2048  # that a slice can await
 _NONE = -1  # no row, or no transfer
 _TOGETHER_CYCLES = 2  # one step issues commands of different kinds that are this close in time
 _SLICE_BITS = 2
@@ -89,8 +88,8 @@ def _idle(setup: Setup, open_rows: Int[Array, "banks channels"]) -> Dram:
     none, times = _closed_rows(shape), jnp.zeros(open_rows.shape, jnp.float32)
     counts = jnp.zeros(shape.channels, jnp.int32)
     return Dram(
-        empty_fifo(1024, shape.slices, Transfer(counts, counts)),
-        empty_fifo(MOST_FILLS, shape.slices),
+        empty_fifo(shape.l2_misses, shape.slices, Transfer(counts, counts)),
+        empty_fifo(shape.l2_fills, shape.slices),
         Banks(open_rows, none, none, times, times, times),
         dram_queue.empty_queue(shape),
         empty_pool(_RETURNS_KEPT, shape.channels),
@@ -260,9 +259,13 @@ def _take_next(machine: Values, dram: Dram, command: Command, where: Array) -> D
     return dram._replace(banks=banks, queue=queue)
 
 
+def in_flight(machine: Values) -> Any:
+    """The most transfers that a channel has."""
+    return machine["dram.queue_entries"] + machine["dram.return_entries"] + 1
+
+
 def _derived(machine: Values) -> Values:
-    in_flight = machine["dram.queue_entries"] + machine["dram.return_entries"] + 1
-    return {"dram_timing": dram_timing.timing_of(machine), "dram_credits": in_flight}
+    return {"dram_timing": dram_timing.timing_of(machine), "dram_credits": in_flight(machine)}
 
 
 def _shifted(dram: Dram, cycles: Float[Array, ""]) -> Dram:

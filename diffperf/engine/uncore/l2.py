@@ -1,7 +1,7 @@
 """The L2 slices. Each serves its packets in order, so one that cannot proceed blocks the rest."""
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from diffperf.engine.arrays import NEVER, earliest, latest, once, period, rows_of, take, whole
 from diffperf.engine.buffers import packets, tags
@@ -11,7 +11,7 @@ from diffperf.engine.component import Component, Counts, count, no_counts
 from diffperf.engine.fields import Values, choice, continuous, counted
 from diffperf.engine.program import Setup
 from diffperf.engine.uncore import crossbars, l2_sets
-from diffperf.engine.uncore.dram import MOST_FILLS
+from diffperf.engine.uncore.dram import in_flight
 from diffperf.engine.uncore.dram_queue import Transfer
 from diffperf.engine.uncore.l2_sets import Contents
 from diffperf.support.array_types import Bool, Float, Int
@@ -19,6 +19,7 @@ from diffperf.support.deferred import Array, jax, jnp
 
 QUEUE_SECTORS = 64  # between a slice and each of its neighbours
 _MISS_QUEUE_SECTORS = 32
+_MOST_FILLS = 2048  # that a slice can await
 _SECTOR_WORDS = 8
 
 
@@ -132,10 +133,14 @@ def _per_channel(setup: Setup) -> int:
     return setup.shape.slices // setup.shape.channels
 
 
+def _queued_misses(machine: Values, per_channel: int) -> Any:
+    """Those that are on their way to the channel are in the same queue here."""
+    return _MISS_QUEUE_SECTORS + QUEUE_SECTORS + in_flight(machine) // per_channel
+
+
 def next_events(setup: Setup, l2: L2, ports: Ports) -> Events:
     machine = setup.machine
-    # Misses that are on their way to the channel are in the same queue here.
-    misses = _MISS_QUEUE_SECTORS + QUEUE_SECTORS + machine["dram_credits"] // _per_channel(setup)
+    misses = _queued_misses(machine, _per_channel(setup))
     transfers = 2 + machine["l2.fetches_pairs"]
     request = latest(ports.requests.first_cycle, l2.free, ports.misses.opens(misses, transfers))
     request = jnp.where(l2.blocked == Blocked.NOT, request, NEVER)
@@ -361,7 +366,7 @@ def _derived(machine: Values) -> Values:
         "l2_sector_cycles": period(machine["clock.core_mhz"] / machine["clock.l2_mhz"]),
         "l2_slice_lines": whole(machine["l2.slice_kib"] * l2_sets.LINES_PER_KIB),
         "l2_mshrs": jnp.minimum(
-            whole(machine["l2.mshrs"]), MOST_FILLS - machine["l2.fetches_pairs"]
+            whole(machine["l2.mshrs"]), _MOST_FILLS - machine["l2.fetches_pairs"]
         ),
         "l2_merge_limit": jnp.minimum(machine["l2.merge_limit"], tags.MOST_MERGED),
     }
@@ -373,6 +378,10 @@ L2_SLICES = Component(
     l2_sets.FIELDS | FIELDS,
     derived=_derived,
     sizes=l2_sets.sizes,
+    buffers={
+        "l2_misses": (1024, lambda x: _queued_misses(x, x["l2.slices_per_channel"])),
+        "l2_fills": (_MOST_FILLS, lambda x: x["l2.mshrs"] + 1),
+    },
     busy_until=lambda l2: latest(l2.free, l2.atomics_free).max(),
     counters=_COUNTERS,
     cold=l2_sets.empty_contents,

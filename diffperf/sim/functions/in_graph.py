@@ -60,7 +60,7 @@ def _totals(job: Job, given: dict[str, Array]) -> Float[Array, "2 kernels totals
     trace = with_blocks(job.trace, map(int, enough.clip(needs.blocks, needs.grid_blocks)))
     tables = Tables(trace, [job.largest])
     program = jax.tree.map(jnp.asarray, tables.joined())
-    shape = tables.shape_for([job.largest])
+    shape = tables.shape_for([job.largest], tight=True)
     design = encode(shape, flatten(gpu))
     prepare = _preparer(job, shape, tables.lines, gpu.l2.slice_kib)
 
