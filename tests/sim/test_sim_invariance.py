@@ -103,7 +103,7 @@ def test_a_design_with_a_larger_l2_does_not_move_anothers_write_backs():
 def test_designs_share_what_copies_leave_in_l2_only_if_they_agree_on_it():
     workload = trace(copy(3000), warp(chase(range(0, 3000, 100))), copy(64), warp(chase([0, 2999])))
     changes = [{}, {"l2.slice_kib": 8}, {"l2.flush_between_kernels": True}, {"l2.slice_kib": 8}]
-    gpus = list(map(design, changes))
+    gpus = [design(each | {"launch.copies_warm_l2": True}) for each in changes]
     together = [[x.cycles for x in runs] for _, runs in run_designs(workload, gpus)]
     alone = [[x.cycles for x in next(run_designs(workload, [gpu]))[1]] for gpu in gpus]
     assert together == alone and together[0][0] < together[1][0] and together[0][1] < together[2][1]

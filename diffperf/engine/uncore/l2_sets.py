@@ -3,7 +3,9 @@
 import math
 from typing import Any, NamedTuple
 
-from diffperf.engine.arrays import NEVER, columns, once, put, rows_of, take
+import numpy as np
+
+from diffperf.engine.arrays import NEVER, bit, columns, latest, once, put, rows_of, take
 from diffperf.engine.buffers import tags
 from diffperf.engine.buffers.packets import Flight
 from diffperf.engine.fields import Values, choice, continuous, counted
@@ -17,6 +19,7 @@ from diffperf.trace.kernel import LINE_BYTES
 
 LINES_PER_KIB = 1024 // LINE_BYTES
 MOST_WAYS = 64
+_WORD_WAYS = 16
 
 FIELDS = {
     "l2.slice_kib": continuous("KiB", 1, 32_768, "Capacity of one slice: 1 to 64 ways of `l2.sets` lines", "gpgpu_cache:dl2[3]", traced_up_to=512),  # noqa: E501
@@ -113,15 +116,27 @@ def find(
     stale = None
     if "l2.write_back_percent" in setup.shape.on:
         most = count * setup.machine["l2.write_back_percent"] / 100
-        entry, stale = jax.lax.optimization_barrier((entry, _stale(table, row, ways, most)))
+        entry, stale = jax.lax.optimization_barrier((entry, _stale(table, row, ways, hit, most)))
     probe = tags.read(table, once(entry), hit >= 0, contents.clock)
     return Found(probe, location, after, ~is_usable & (hit < 0), stale)
 
 
-def _stale(table: tags.Tags, row: Int[Array, " slices"], ways: Ways, most: Array) -> Stale:
-    width = table.line.shape[1]
-    merit = jnp.where(ways.dirty & ~ways.hit, ways.age * MOST_WAYS + jnp.arange(width), -1)
-    age, way = jnp.divmod(once(once(merit).max(axis=1)), MOST_WAYS)
+def _stale(
+    table: tags.Tags, row: Int[Array, " slices"], ways: Ways, hit: Array, most: Array
+) -> Stale:
+    """Each reduction reads one table, so that the CPU can `fold` it."""
+    width, merits = table.line.shape[1], []
+    own = np.arange(_WORD_WAYS, dtype=np.int32)
+    bits = np.stack([1 << own, 0 * own], axis=1).ravel()
+    for first in range(0, width, _WORD_WAYS):
+        part = row * (width // _WORD_WAYS) + first // _WORD_WAYS
+        words = rows_of(table.words.reshape(-1, len(bits)), part)
+        dirty = once(
+            jnp.where(words != 0, bits, 0).sum(axis=1, dtype=jnp.int32) & ~bit(hit - first)
+        )
+        merit = ways.age[:, first : first + _WORD_WAYS] * MOST_WAYS + (first + own)
+        merits.append(jnp.where(dirty[:, None] & 1 << own != 0, merit, -1).max(axis=1))
+    age, way = jnp.divmod(once(latest(*merits)), MOST_WAYS)
     entry, is_due = row * width + way, (ways.age < age[:, None]).sum(axis=1) >= most
     words = take(table.words, entry) * is_due[:, None]
     return Stale(entry, take(table.line.reshape(-1), entry), words)
