@@ -38,6 +38,8 @@ class _Writer:
         self._widths = vector_lanes, WIDTH // 2, *range(WIDEST, 0, -1)  # of a turn, best first
         self._scalars: dict[Node, str] = {}
         self._kept: dict[Node, Buffer] = {}  # rows that later stages read
+        # Those of a group's own stages. All groups use the first's lanes, which stay in the cache.
+        self._local: set[Node] = set()
         self._blocks: list[str] = []
         self._group: tuple[str, int] | None = None  # its first lane, and the lanes of all groups
         self._scatters = Scatters(code, memory)
@@ -63,12 +65,13 @@ class _Writer:
             self._names[node] = self._operation(node)
             if node in self._plan.shared and stage.lanes > 1:
                 self._kept[node] = self._memory.temporary(node, self._plan.shared[node])
-                self._memory.store(self._kept[node], 0, first, self._names[node], width)
+                self._local.update([node] if self._group else [])
+                lane = self._kept_lane(node, first)
+                self._memory.store(self._kept[node], 0, lane, self._names[node], width)
         self._scatters.finish()
         for read in stage.prefetches:
             assert read.buffer
-            rows = self._kept[read.args[0]]
-            self._memory.prefetch(read.buffer, read.detail[0], rows, first, width)
+            self._memory.prefetch(read.buffer, read.detail[0], self._operand(read.args[0]), width)
         if stage.lanes > stride:
             self._close_loop(label, first, stride, stage.lanes)
 
@@ -130,6 +133,11 @@ class _Writer:
                 self._close_loop(f"{label}.group", first, self._widths[0], lanes)
             code.body += [f"br label %{label}{'.end' * (node.op == 'leave')}", f"{label}.end:"]
 
+    def _kept_lane(self, node: Node, lane: str) -> str:
+        if self._group is None or node not in self._local:
+            return lane
+        return self._code.emit(f"sub nuw nsw i64 {lane}, {self._group[0]}")
+
     def _scalar(self, node: Node) -> str:
         return literal(node.kind, node.detail) if node.op == "const" else self._scalars[node]
 
@@ -144,7 +152,8 @@ class _Writer:
             elif node.lanes == 1:
                 return code.splat(node.kind, self._scalar(node), width)
             else:
-                self._names[node] = self._memory.load(self._kept[node], 0, self._first_lane, width)
+                lane = self._kept_lane(node, self._first_lane)
+                self._names[node] = self._memory.load(self._kept[node], 0, lane, width)
         return self._names[node]
 
     def _operation(self, node: Node) -> str:
@@ -153,8 +162,11 @@ class _Writer:
             return self._reduce(node)
         if node.op == "tile":
             [row] = node.args
-            first = self._code.emit(f"urem i64 {self._first_lane}, {row.lanes}")
-            return memory.load(self._kept[row], 0, first, width)
+            if self._group and row.lanes == self._group[1]:
+                first = self._group[0]
+            else:
+                first = self._code.emit(f"urem i64 {self._first_lane}, {row.lanes}")
+            return memory.load(self._kept[row], 0, self._kept_lane(row, first), width)
         args = [self._operand(arg) for arg in node.args]
         if node.buffer is None:
             kinds = [arg.kind for arg in node.args]

@@ -51,10 +51,8 @@ class Memory:
         how = "store volatile" if self._narrow else "store"  # which LLVM never makes a masked one
         self._code.body.append(f"{how} {typed}, ptr {at}, align 1")
 
-    def prefetch(
-        self, table: Buffer, columns: int, rows: Buffer, first_lane: str, width: int
-    ) -> None:
-        start = self.starts(table, columns, self.load(rows, 0, first_lane, width), width)
+    def prefetch(self, table: Buffer, columns: int, index: str, width: int) -> None:
+        start = self.starts(table, columns, index, width)
         for lane in range(width):
             wanted = "ptr", start(lane)
             self._code.call("llvm.prefetch.p0", "void", wanted, (INT, "0"), (INT, "3"), (INT, "1"))
