@@ -7,6 +7,7 @@ from diffperf.isa.terms import SUBCORES as SUBCORES
 from diffperf.support.deferred import registered
 
 ASYNCHRONOUS = "asynchronous units"  # in `Shape.on`, for a trace that uses any
+NO_COPIES = "no LDGSTS"  # likewise, for a tight shape
 IDLE_SMS_SKIPPED = "idle SMs skipped"  # likewise, for the CPU compiler
 
 

@@ -30,7 +30,7 @@ class Plan:
     lanes: int | None = None  # designs at once; by default one for each CPU device, else many
     chunk_rounds: int | None = None  # between returns to the host
     in_turns: bool | None = None  # see `control.Turn`; by default on an accelerator
-    tight: bool | None = None  # see `Tables.shape_for`; likewise
+    tight: bool = False  # see `Tables.shape_for`; for a small run on a CPU too
     spare_sms: int = 0  # padding beyond the usual
     spare_rows: int = 0
     spare_sets: int = 0  # of L2; only for kernels that know what it holds

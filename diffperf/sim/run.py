@@ -56,11 +56,11 @@ def run_designs(
         tables = Tables(trace, [gpus[index] for index in indices])
         for part in groups_of(trace, gpus, indices, as_one=is_accelerated(len(indices))):
             own, accelerated = part.designs, is_accelerated(len(part.designs))
-            tight = accelerated if plan.tight is None else plan.tight
-            shape = part.fitted(tables.shape_for([gpus[index] for index in own], detailed, tight))
+            tight = plan.tight or accelerated or part.rows is not None
+            shape = tables.shape_for([gpus[index] for index in own], detailed, tight)
             shape = shape.resized(
                 sms=shape.sms + plan.spare_sms,
-                rows=shape.rows + plan.spare_rows,
+                rows=(part.rows or shape.rows) + plan.spare_rows,
                 l2_sets=shape.l2_sets + plan.spare_sets,
             )
             lanes = host_lanes(len(own), keys is not None)

@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from diffperf.engine.machine import sizes_of
-from diffperf.engine.shape import SUBCORES, Shape
+from diffperf.engine.shape import SUBCORES
 from diffperf.gpu import Gpu, flatten
 from diffperf.gpu.description import user_policies
 from diffperf.sim.occupancy import needs_of, occupancy_of
@@ -33,10 +33,7 @@ class Sizes(NamedTuple):
 
 class Group(NamedTuple):
     designs: list[int]
-    sizes: Sizes | None  # None for the usual ones
-
-    def fitted(self, usual: Shape) -> Shape:
-        return usual.resized(rows=self.sizes.rows) if self.sizes else usual
+    rows: int | None  # None for the usual shape; else it is also tight
 
 
 def groups_of(trace: Trace, gpus: Sequence[Gpu], designs: list[int], as_one: bool) -> list[Group]:
@@ -55,7 +52,7 @@ def groups_of(trace: Trace, gpus: Sequence[Gpu], designs: list[int], as_one: boo
         members[Sizes(sizes["sms"], rows, sizes["l2_ways"])].append(index)
     while len(members) > (1 if as_one else 1 + doublings):
         _join_nearest(members)
-    return [Group(sorted(own), sizes) for sizes, own in members.items()]
+    return [Group(sorted(own), x.rows if is_fitted else None) for x, own in members.items()]
 
 
 def _filled_rows(kernel: Kernel, gpu: Gpu) -> int:

@@ -1,6 +1,7 @@
 """Pack a trace into the padded tables of `Program`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from diffperf.engine.program import (
     OpInfo,
     Program,
 )
-from diffperf.engine.shape import ASYNCHRONOUS, Shape, padded
+from diffperf.engine.shape import ASYNCHRONOUS, NO_COPIES, Shape, padded
 from diffperf.engine.sm.named_barriers import FEATURE
 from diffperf.engine.sm.warps import register_sizes
 from diffperf.gpu import Gpu, flatten
@@ -98,10 +99,13 @@ class Tables:
         shape = shape_of(designs, self.ops, self.features, detailed)
         if not tight:
             return shape
-        named = [
-            x.ravel() for each in self._kernels for x in (each.ops.destination, each.ops.sources)
-        ]
-        return shape.resized(**buffer_sizes(designs), **register_sizes(np.concatenate(named)))
+        ops = [kernel.ops for kernel in self._kernels]
+        if not any((each.kind == Kind.ASYNC_COPY).any() for each in ops):
+            shape = replace(shape, on=(*shape.on, NO_COPIES))
+        named = np.concatenate(
+            [x.ravel() for each in ops for x in (each.destination, each.sources)]
+        )
+        return shape.resized(**buffer_sizes(designs), **register_sizes(named))
 
     def _complete_pages(self) -> Int32[np.ndarray, "pages 2"]:
         """A prefetcher can reach every line of the pages that the trace touches."""

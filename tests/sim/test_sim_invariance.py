@@ -149,7 +149,7 @@ def test_a_shape_without_the_empty_slots_changes_nothing(monkeypatch):
     workload, gpus = trace(kernel(*map(block, range(70)))), [design({"sm.count": 30})]
     [(_, [usual])] = run_designs(workload, gpus)
     monkeypatch.setattr(shapes, "_INSTRUCTIONS_FOR_A_SHAPE", 1)
-    assert shapes.groups_of(workload, gpus, [0], False)[0].sizes.rows == 4
+    assert shapes.groups_of(workload, gpus, [0], False)[0].rows == 4
     [(_, [fitted])] = run_designs(workload, gpus)
     assert fitted.totals == usual.totals
 

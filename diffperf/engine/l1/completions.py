@@ -7,7 +7,7 @@ from diffperf.engine.buffers.packets import FLIGHTS
 from diffperf.engine.buffers.queues import Fifo, empty_fifo
 from diffperf.engine.component import Component
 from diffperf.engine.program import Setup
-from diffperf.engine.shape import SUBCORES
+from diffperf.engine.shape import NO_COPIES, SUBCORES
 from diffperf.support.array_types import Bool, Float, Int
 from diffperf.support.deferred import Array, jnp
 
@@ -36,15 +36,20 @@ class Record(NamedTuple):
         return jnp.stack([word, self.op], axis=-1)
 
 
+class Copies(NamedTuple):
+    """A warp's asynchronous copies complete in order, so each also waits for the one before."""
+
+    last: Int[Array, " slots"]
+    following: Int[Array, " sms*flights"]
+
+
 class Completions(NamedTuple):
     """An access has the row of its first flight."""
 
     records: Int[Array, "sms*flights 2"]
     cycles: Float[Array, " sms*flights"]
     done: Fifo  # accesses whose warps have yet to hear of it
-    # A warp's asynchronous copies complete in order, so each also waits for the one before.
-    last_copy: Int[Array, " slots"]
-    next_copy: Int[Array, " sms*flights"]
+    copies: Copies | None
 
     @property
     def has_room(self) -> Bool[Array, " sms"]:
@@ -59,13 +64,13 @@ class Completions(NamedTuple):
 
 def _none(setup: Setup, _: None) -> Completions:
     shape = setup.shape
-    rows = shape.sms * FLIGHTS
+    rows, slots = shape.sms * FLIGHTS, shape.rows * SUBCORES * shape.sms
+    copies = Copies(jnp.full(slots, _NONE, jnp.int32), unwritten(rows))
     return Completions(
         records=jnp.zeros((rows, 2), jnp.int32),
         cycles=jnp.zeros(rows, jnp.float32),
         done=empty_fifo(_DONE_ENTRIES, shape.sms),
-        last_copy=jnp.full(shape.rows * SUBCORES * shape.sms, _NONE, jnp.int32),
-        next_copy=unwritten(rows),
+        copies=None if NO_COPIES in shape.on else copies,
     )
 
 
@@ -106,26 +111,30 @@ def chain_copy(
     completions: Completions, access: Array, slot: Array, where: Bool[Array, " sms"]
 ) -> tuple[Completions, Bool[Array, " sms"]]:
     """Also returns whether an earlier copy of the warp is still under way."""
-    before = take(completions.last_copy, slot)
+    if (copies := completions.copies) is None:
+        return completions, jnp.zeros_like(where)
+    before = take(copies.last, slot)
     follows = once(where & (before != _NONE))
-    return completions._replace(
-        last_copy=put(completions.last_copy, slot, access, where),
-        next_copy=put(completions.next_copy, before, access, follows),
-    ), follows
+    last, following = (
+        put(copies.last, slot, access, where),
+        put(copies.following, before, access, follows),
+    )
+    return completions._replace(copies=Copies(last, following)), follows
 
 
 def release_copy(
     completions: Completions, access: Array, record: Record, where: Bool[Array, " sms"]
 ) -> Completions:
     """Tell the warp's next copy that this one is complete."""
-    is_last = take(completions.last_copy, record.slot) == access
+    if (copies := completions.copies) is None:
+        return completions
+    is_last = take(copies.last, record.slot) == access
     # Most accesses are no copies, and their lanes are spared two distant reads.
-    following = take(completions.next_copy, jnp.where(where, access, 0)) * where
+    following = take(copies.following, jnp.where(where, access, 0)) * where
     waiting = settled(completions.record(following), 1, record.cycle, record.level)
     completions = store(completions, following, waiting, where & ~is_last, waiting.complete)
-    none = jnp.full_like(access, _NONE)
-    last_copy = put(completions.last_copy, record.slot, none, where & is_last)
-    return completions._replace(last_copy=last_copy)
+    last = put(copies.last, record.slot, jnp.full_like(access, _NONE), where & is_last)
+    return completions._replace(copies=copies._replace(last=last))
 
 
 COMPLETIONS = Component("An access completes with its last sector", _none)
