@@ -18,6 +18,7 @@ _BAND = "The band is ±10%."
 _ROUNDS = "The simulator checks where each descent on the scaler ends."
 
 
+@style.styled()
 def page(result: Record, _folder: Path) -> Page:
     errors, parameters = result["errors"], result["parameters"]
     rows = [

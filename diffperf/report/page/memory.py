@@ -34,6 +34,7 @@ _ARRAY_COLUMNS = (
 )
 
 
+@style.styled()
 def page(result: Record, _folder: Path) -> Page:
     kernels = result["kernels"]
     arrays = [

@@ -124,7 +124,6 @@ def load_report(folder: str | os.PathLike[str]) -> Report:
     if stored.verb not in _VERBS:
         raise InputError(f"{stored.path} is a result of {stored.verb}, which this release lacks")
     module = importlib.import_module(f"{__package__}.{stored.verb}")
-    style = getattr(module, "style", None)  # of a page that draws with Matplotlib
-    with stored.reading() as fields, style.styled() if style else nullcontext():
+    with stored.reading() as fields:
         page = module.page(fields, stored.path.parent)
     return Report(stored.path.parent, stored.verb, stored, page)

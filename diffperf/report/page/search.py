@@ -19,6 +19,7 @@ from diffperf.report.page.wording import (
 from diffperf.report.terminal.plain import setting
 
 
+@style.styled()
 def page(result: Record, _folder: Path) -> Page:
     start, winner = result["start"], result["winner"]
     speedup = start["time_us"] / winner["time_us"]

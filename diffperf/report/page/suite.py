@@ -24,6 +24,7 @@ from diffperf.results.stack import PARTS
 _MOST_ACROSS, _LEAST_ACROSS = 26, 8
 
 
+@style.styled()
 def page(result: Record, _folder: Path) -> Page:
     workloads = result["workloads"]
     shares = np.array(

@@ -34,6 +34,7 @@ _MOST_LEVELS = 12
 _MOST_FIELD_COLUMNS = 16
 
 
+@style.styled()
 def page(result: Record, folder: Path) -> Page:
     front = read_front(folder, result)
     fields = [key for key in front.columns if key in result["base"]]
