@@ -6,7 +6,7 @@ lines as its set has ways were used after it.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from diffperf.engine.arrays import once, over
 from diffperf.engine.buffers import tags
@@ -19,7 +19,7 @@ from diffperf.support.deferred import Array, jnp
 from diffperf.trace.kernel import LINE_BYTES
 
 _TABLE_WAYS = 16
-AGE_CLASSES = 4  # sets that age apart; further sets are pooled with these
+_MOST_CLASSES = 4
 _AGE_PER_LINE = 64
 
 
@@ -52,7 +52,7 @@ def sizes(values: Values) -> dict[str, int]:
 
 
 def no_lines(shape: Shape) -> Lines:
-    ages = jnp.zeros((AGE_CLASSES, shape.sms), jnp.int32)
+    ages = jnp.zeros((_MOST_CLASSES, shape.sms), jnp.int32)
     table = tags.empty_tags(shape.sms * shape.l1_sets, _TABLE_WAYS)
     return Lines(table, ages, ages[0], ages[0], ages[0] - 1)
 
@@ -60,18 +60,18 @@ def no_lines(shape: Shape) -> Lines:
 def invalidate(lines: Lines, launch: Launch, served: Int[Array, " sms"], due: Array) -> Lines:
     """Empty each cache whose fence has no earlier request left in front of it."""
     due = due & (lines.fenced == served)
-    age = lines.age + due * (AGE_CLASSES * _AGE_PER_LINE * launch.l1_lines)
+    age = lines.age + due * (_MOST_CLASSES * _AGE_PER_LINE * launch.l1_lines)
     return lines._replace(age=age, fenced=jnp.where(due, -1, lines.fenced))
 
 
-def _classes(setup: Setup) -> Int[Array, ""]:
-    return jnp.where(
-        setup.machine["l1.sets"] < AGE_CLASSES, 1 + (setup.machine["l1.sets"] > 1), AGE_CLASSES
-    )
+def age_classes(sets: Any) -> Any:
+    """The sets that age apart: 1, 2 or 4. Further ones are pooled with these."""
+    return 1 + (sets > 1) + 2 * (sets >= _MOST_CLASSES)
 
 
 def _class_of(setup: Setup, request: Request) -> Bool[Array, "classes sms"]:
-    return jnp.arange(AGE_CLASSES)[:, None] == request.address & (_classes(setup) - 1)
+    own = request.address & age_classes(setup.machine["l1.sets"]) - 1
+    return jnp.arange(_MOST_CLASSES)[:, None] == own
 
 
 def find(setup: Setup, lines: Lines, request: Request, cycle: Float[Array, " sms"]) -> Found:
@@ -84,7 +84,8 @@ def find(setup: Setup, lines: Lines, request: Request, cycle: Float[Array, " sms
     clock = over(jnp.add, jnp.where(_class_of(setup, request), lines.age, 0))
     probe = tags.probe(lines.table, table_set, request.line, clock)
 
-    depth = once(probe.age * _classes(setup) / (setup.launch.l1_lines * _AGE_PER_LINE))
+    classes = age_classes(setup.machine["l1.sets"])
+    depth = once(probe.age * classes / (setup.launch.l1_lines * _AGE_PER_LINE))
     life = _life(setup, lines, probe.contents.written != 0)
     filled = tags.last(~tags.is_absent(probe.contents.filled), probe.contents.filled)
     resident = once(probe.found & ((depth >= 0) & (depth < life) | (filled > cycle)))
@@ -107,7 +108,9 @@ def _life(setup: Setup, lines: Lines, written: Bool[Array, " sms"]) -> Float[Arr
     writes = jnp.minimum((lines.dirtied + 1) / (lines.allocated + 2), 1 - 1 / _AGE_PER_LINE)
     share, held = setup.machine["l1_dirty_share"], _kept_dirty(setup, lines)
     return jnp.where(
-        written, jnp.clip(share / writes, 1, AGE_CLASSES), jnp.minimum((1 - held) / (1 - writes), 1)
+        written,
+        jnp.clip(share / writes, 1, _MOST_CLASSES),
+        jnp.minimum((1 - held) / (1 - writes), 1),
     )
 
 

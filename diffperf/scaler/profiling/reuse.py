@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from diffperf.engine.buffers.tags import SECTORS
-from diffperf.engine.l1.residency import AGE_CLASSES
+from diffperf.engine.l1.residency import age_classes
 from diffperf.scaler.profiling.intervals import request_batches
 from diffperf.sim.samples.prefixes import block_rows
 from diffperf.support.array_types import Bool, Float, Int, UInt64
@@ -47,7 +47,7 @@ def l1_curves(
     the lines into a few of the sets.
     """
     blocks, curves, turns = len(kernel.warp_length), {}, request_batches(kernel)
-    classes = np.uint64(min(sets, AGE_CLASSES))
+    classes = np.uint64(age_classes(sets))
     table = np.ones((len(SM_FACTORS), len(RESIDENT_FACTORS), CAPACITY_POINTS))
     for row, column in np.ndindex(table.shape[:2]):
         stride = min(max(round(sms * SM_FACTORS[row]), 1), blocks)
