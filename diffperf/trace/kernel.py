@@ -135,6 +135,7 @@ class Part:
     used_blocks: int  # the last so many are enough to simulate
     # What an instruction that the short loops leave out costs, beside one that halving them does.
     left_out_cost: float = 1.0
+    executions: Int64[np.ndarray, " instructions"] | None = None  # with whole loops, in PC order
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Kernels that use Hopper's asynchronous units: what they compute, and how they are timed."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,11 @@ from diffperf.capture.emulator.running import Emulator
 from diffperf.capture.launches.description import read_description
 from diffperf.capture.launches.loaded import Loaded
 from diffperf.capture.launches.module import Module
+from diffperf.sim.figures.events import executions
+from diffperf.trace.kernel import Residency
 from diffperf.trace.recorded.convert import kernel_of
-from diffperf.trace.recorded.recording import joined
+from diffperf.trace.recorded.launch import Excerpt, Launch
+from diffperf.trace.recorded.recording import Recording, joined
 from diffperf.trace.recorded.thinning import thinned
 
 pytest.importorskip("cuda.bindings.nvrtc", reason="the CUDA extra is not installed")
@@ -125,29 +129,68 @@ def test_the_data_centres_blackwell_is_refused_by_name(tmp_path, architecture):
         traced(tmp_path, "too_late", [2], 32, {}, architecture=architecture)
 
 
-@pytest.mark.parametrize("stages", [1, 3])
-def test_shortened_loops_keep_whole_laps_of_their_barriers(stages):
-    buffers = {"out": np.zeros(2 * 128, np.float32), "data": tiles(2, 100)}
-    launch = {
-        "kernel": f"pipeline<{stages}>",
-        "grid": [2],
-        "block": [160],
-        "arguments": [*buffers, 100],
-    }
+def recorded(kernel, *numbers):
+    """The header of a launch of two blocks, and its record in the order of execution."""
+    buffers = {"out": np.zeros(2 * 128, np.float32), "data": tiles(2, math.prod(numbers))}
+    launch = {"kernel": kernel, "grid": [2], "block": [160], "arguments": [*buffers, *numbers]}
     given = {"source": str(SOURCE), "buffers": buffers, "launches": [launch]}
     loaded = Loaded(Module(description := read_description(given, "sm_90")))
     emulator, program = Emulator(loaded.memory), loaded.program(description.launches[0])
     emulator.start(program)
-    whole = joined([x.recording.by_warp() for pieces in emulator.run(range(2)) for x in pieces])
+    pieces = (x.recording for pieces in emulator.run(range(2)) for x in pieces)
+    copies = [Recording(listing, *(x.copy() for x in arrays)) for listing, *arrays in pieces]
+    return program.header(loaded.names), joined(copies)
 
-    def timed(share):
-        kernel = kernel_of(program.header(loaded.names), [thinned(whole.by_warp(), 1, share)])
-        tiles = len(kernel.requests.line) // 2 // 32
-        return tiles, diffperf.simulate(diffperf.Trace("short", (kernel,)), GPU).cycles
 
-    (few, short), (more, long), (every, exact) = map(timed, (0.25, 0.5, 1))
+def timed(kernel):
+    return diffperf.simulate(diffperf.Trace("short", (kernel,)), GPU)
+
+
+@pytest.mark.parametrize("stages", [1, 3])
+def test_shortened_loops_keep_whole_laps_of_their_barriers(stages):
+    header, whole = recorded(f"pipeline<{stages}>", 100)
+
+    def shortened(share):
+        kernel = kernel_of(header, [thinned(whole.by_warp(), 1, share)])
+        return len(kernel.requests.line) // 2 // 32, timed(kernel).cycles
+
+    (few, short), (more, long), (every, exact) = map(shortened, (0.25, 0.5, 1))
     assert few < 35 and (every - few) % (2 * stages) == 0
     assert long + (long - short) * (every - more) / (more - few) == pytest.approx(exact, rel=0.02)
+
+
+def test_the_parts_of_a_record_that_are_shortened_apart_still_fit_together():
+    header, whole = recorded("pipeline<2>", 40)
+    for share in np.arange(0.1, 0.5, 0.02):
+        parts = np.split(np.arange(len(whole.runs)), [int(share * len(whole.runs))])
+        halves = [thinned(whole.take(each).by_warp(), 1, 0.5, 2) for each in parts]
+        assert 0 < timed(kernel_of(header, halves)).traffic.l2_accesses < 2 * 40 * 128
+
+
+def test_shortened_laps_can_be_halved_again():
+    whole = recorded("pipeline<3>", 64)[1].by_warp()
+    short = thinned(whole, 1, 0.1)
+    assert thinned(short, 1, 0.5, 2).instructions < 0.8 * short.instructions
+    assert short.instructions < 0.4 * whole.instructions
+
+
+def test_a_persistent_kernels_inner_turns_are_counted_by_their_copies():
+    header, whole = recorded("persistent", 4, 60)
+    whole, kernel = whole.by_warp(), kernel_of(header, [whole.by_warp()])
+    rows = np.bincount(kernel.ops.pc.astype(int) // 16, executions(kernel), len(whole.listing.rows))
+    lengths, nothing = (
+        kernel.warp_length.sum(axis=1),
+        Residency(*(np.zeros(0, x) for x in ("u8", "i4", "u1")), 0, 0),
+    )
+    counts = lengths, lengths.sum(), 2, len(kernel.lines), 0
+    excerpt = Excerpt(
+        header, (thinned(whole, 1, 0.3),), nothing, *counts, executions=rows.astype(int)
+    )
+    [sampled], [exact] = (timed(x).kernels for x in (Launch((excerpt,), 0).kernel, kernel))
+    assert excerpt.recorded_instructions < 0.7 * whole.instructions
+    assert sampled.cycles == pytest.approx(exact.cycles, rel=0.15)
+    flops = [each.rates["gflop_per_s"] * each.time_us for each in (sampled, exact)]
+    assert flops[0] == pytest.approx(flops[1])
 
 
 def test_every_verb_takes_a_kernel_with_copies_and_clusters(tmp_path):

@@ -105,7 +105,8 @@ def test_the_roofline_has_the_kernel_at_each_level(tmp_path):
 
 def test_what_shortened_loops_leave_out_is_counted_as_the_loops_work():
     kept, halved = (kernel([independent("IADD3", 10) + independent("FFMA", n)]) for n in (20, 10))
-    events = events_of(replace(kept, parts=(Part(kept, halved, np.array([110]), 220, 1),)))
+    part = Part(kept, halved, np.array([110]), 220, 1, executions=np.repeat([1, 5], [10, 20]))
+    events = events_of(replace(kept, parts=(part,)))
     assert (events.int_instructions, events.fp32_instructions) == pytest.approx((20, 200))
 
 

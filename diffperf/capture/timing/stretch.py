@@ -43,9 +43,9 @@ class Work:
         self.record_bytes += runs.nbytes + piece.recording.events.nbytes
         self.requests, self.banks = self.requests + piece.requests, self.banks + piece.banks
 
-    def executions(self, rows_before: Int64[np.ndarray, " rows+1"]) -> int:
-        """Of the rows that those sums count."""
-        return round(-self._edges @ rows_before)
+    @property
+    def executions(self) -> Int64[np.ndarray, " rows"]:
+        return np.rint(self._edges.cumsum()[:-1]).astype(np.int64)
 
     def add(self, other: "Work") -> None:
         longest = max(self.longest_warp, other.longest_warp)
@@ -216,6 +216,6 @@ class Stretch:
         l2 = self._stamps.residency(self._ages, np.concatenate(touches), launch_epoch, share)
         stands_for = round(self.stands_for) or work.instructions
         counts = stands_for, work.blocks, self._lines, round(work.missed_lines)
-        accesses = work.executions(recordings[0].listing.global_before)
-        amounts = paced_instructions(self._by_warp), accesses, round(work.requests)
+        accesses = int(work.executions @ np.diff(recordings[0].listing.global_before))
+        amounts = paced_instructions(self._by_warp), accesses, round(work.requests), work.executions
         return Excerpt(header, recordings, l2, self.block_instructions, *counts, *amounts)

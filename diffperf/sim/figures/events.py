@@ -6,6 +6,7 @@ import numpy as np
 
 from diffperf.gpu.energy import Events
 from diffperf.isa import decode
+from diffperf.isa.terms import INSTRUCTION_BYTES
 from diffperf.support.array_types import Bool, Float, Int
 from diffperf.trace.kernel import NO_REGISTER, ZERO_REGISTER, Kernel, Trace, Unit
 
@@ -28,16 +29,12 @@ def executions(kernel: Kernel) -> Int[np.ndarray, " ops"]:
 
 
 def launch_executions(kernel: Kernel) -> Float[np.ndarray, " ops"]:
-    """In the whole launch. What shortened loops leave out goes to the ops of those loops."""
+    """In the whole launch, with whole loops."""
     executed = executions(kernel).astype(np.float64)
     part = kernel.main_part
-    if part and part.halved:
-        pcs, static = np.unique(np.append(kernel.ops.pc, part.halved.ops.pc), return_inverse=True)
-        own, others = np.split(static, [len(executed)])
-        kept = np.bincount(own, executed, len(pcs))
-        looped = np.maximum(kept - np.bincount(others, executions(part.halved), len(pcs)), 0)
-        further = (part.block_instructions.sum() - kept.sum()) / max(looped.sum(), 1)
-        executed *= (1 + further * looped / np.maximum(kept, 1))[own]
+    if part and part.executions is not None:
+        row = (kernel.ops.pc // INSTRUCTION_BYTES).astype(np.int64)
+        executed *= part.executions[row] / np.maximum(np.bincount(row, executed)[row], 1)
     return executed * (kernel.grid_instructions / executed.sum())
 
 

@@ -4,15 +4,16 @@ Two runs that end with the same blocks differ by the steady time of the others, 
 start nor the tail. Two that differ in the length of their loops give the time of a turn.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from diffperf.engine.shape import SUBCORES
 from diffperf.engine.state import STALLS
 from diffperf.gpu import Gpu
+from diffperf.sim.asynchronous import uses_units
 from diffperf.sim.figures.stretches import Stretches
 from diffperf.sim.link import behind_link
 from diffperf.sim.occupancy import needs_of, occupancy_of
@@ -35,6 +36,7 @@ class Probe(NamedTuple):
     source: Kernel
     blocks: int
     weight: float  # of its cycles in the launch's
+    traffic_weight: float
     stands_for: float = 0  # instructions of the launch, for which it gives the stalls and counts
 
     @property
@@ -55,7 +57,7 @@ class Probe(NamedTuple):
 
 def probes_of(kernel: Kernel, gpu: Gpu) -> list[Probe]:
     if not kernel.parts:
-        return [Probe(kernel, len(kernel.warp_length), 1, kernel.warp_instructions)]
+        return [Probe(kernel, len(kernel.warp_length), 1, 1, kernel.warp_instructions)]
     return [probe for own in probes_by_part(kernel, gpu) for probe in own]
 
 
@@ -68,9 +70,10 @@ def probes_by_part(kernel: Kernel, gpu: Gpu) -> list[list[Probe]]:
     found = []
     for part in kernel.parts:
         terms = _terms(part, wave, grid, part is last)
-        main = terms[0][0]
+        # Blocks that lose whole laps lose unequal shares, and one wave waits for the longest.
+        pace = np.max if grid <= wave and uses_units(part.kernel) else np.sum
         found.append(
-            [x for term in terms for x in _whole_loops(part, *term, is_main=term[0] == main)]
+            [x for term in terms for x in _whole_loops(part, *term, term is terms[0], pace)]
         )
     return found
 
@@ -97,22 +100,22 @@ def _terms(part: Part, wave: int, grid: int, ends_grid: bool) -> list[tuple[int,
     return [(long, steady + ends_grid), (short, -steady)][: 1 + bool(steady)]
 
 
-def _whole_loops(part: Part, blocks: int, weight: float, is_main: bool) -> Iterator[Probe]:
-    further = 0.0
+def _whole_loops(
+    part: Part, blocks: int, weight: float, is_main: bool, pace: Callable[..., Any]
+) -> Iterator[Probe]:
+    """`pace` combines the blocks' instructions into what their time follows."""
+    further = np.zeros(2)  # for the time, and for the traffic
     if part.halved:
-        real, kept, half = (
-            np.resize(each[::-1], blocks).sum(dtype=np.float64)
-            for each in (
-                part.block_instructions,
-                *(x.warp_length.sum(axis=1) for x in (part.kernel, part.halved)),
-            )
-        )
-        if half < 0.9 * kept:
+        recorded = (x.warp_length.sum(axis=1) for x in (part.kernel, part.halved))
+        lengths = (np.resize(x[::-1], blocks) for x in (part.block_instructions, *recorded))
+        real, kept, half = (np.array([pace(x), x.sum()], np.float64) for x in lengths)
+        if (half < 0.9 * kept).all():
             further = part.left_out_cost * (real - kept) / (kept - half)
-            yield Probe(part.halved, blocks, -weight * further)
+            yield Probe(part.halved, blocks, *(-weight * further).tolist())
         else:
             further = real / kept - 1
-    yield Probe(part.kernel, blocks, weight * (1 + further), part.instructions * is_main)
+    time_weight, traffic_weight = (weight * (1 + further)).tolist()
+    yield Probe(part.kernel, blocks, time_weight, traffic_weight, part.instructions * is_main)
 
 
 def weighted_cycles(probes: Sequence[Probe], runs: Sequence[KernelRun]) -> float:
@@ -157,7 +160,7 @@ def _summed(
         if name.endswith("_cycles") or not lanes.any():
             return lanes
         own = zip(probes, runs, strict=True)
-        total = sum(x.weight * float(run.counts[name].sum()) for x, run in own)
+        total = sum(x.traffic_weight * float(run.counts[name].sum()) for x, run in own)
         return lanes * (max(total, 0) / lanes.sum())
 
     main = next(

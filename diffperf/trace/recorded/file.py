@@ -41,6 +41,7 @@ def write_launch(path: Path, launch: Launch) -> None:
                 "l2": vars(each.l2) | {x: put(getattr(each.l2, x)) for x in _RESIDENCY},
                 "block_instructions": put(each.block_instructions),
                 **{name: getattr(each, name) for name in _COUNTS + _OPTIONAL},
+                "executions": None if each.executions is None else put(each.executions),
                 "is_cut": bool(each.is_cut),
             }
             for each in launch.excerpts
@@ -87,6 +88,10 @@ def _launch(archive: zipfile.ZipFile, index: dict[str, Any]) -> Launch:
         **fields | {name: tuple(x) for name, x in fields.items() if isinstance(x, list)}
     )
     listing = Listing(tuple(Spelled(*row) for row in index["listing"]))
+
+    def executions(entry: tuple[str, int] | None) -> np.ndarray | None:
+        return None if entry is None else get(entry, "i8").reshape(len(listing.rows))
+
     excerpts = [
         Excerpt(
             header,
@@ -95,6 +100,7 @@ def _launch(archive: zipfile.ZipFile, index: dict[str, Any]) -> Launch:
             ),
             Residency(**arrays(each["l2"], _RESIDENCY)),
             get(each["block_instructions"], "i8"),
+            executions=executions(each.get("executions")),
             is_cut=bool(each.get("is_cut")),
             **{name: int(each[name]) for name in _COUNTS},
             **{name: int(each.get(name, 0)) for name in _OPTIONAL},

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from diffperf.isa import decode
 from diffperf.isa.terms import SUBCORES
 from diffperf.support.array_types import Int64
 from diffperf.trace.header import Header
-from diffperf.trace.kernel import ALL_SECTORS, FIRST_LOCAL_LINE, Kernel, Part, Residency
+from diffperf.trace.kernel import ALL_SECTORS, FIRST_LOCAL_LINE, Kernel, Kind, Part, Residency
 from diffperf.trace.recorded.passes import with_passes_apart
 from diffperf.trace.recorded.recording import Recording
 from diffperf.trace.recorded.thinning import FEWEST_TURNS, thinned
@@ -56,6 +57,7 @@ class Excerpt:
     paced: int = 0
     accesses: int = 0
     most_requests: int = 0
+    executions: Int64[np.ndarray, " rows"] | None = None  # of each row of the listing, likewise
     is_cut: bool = False  # as in `Kernel`
     # Of the GPU that ran it, or 0 if not known: the blocks at once, and the lines of all L1s.
     wave_blocks: int = 0
@@ -115,7 +117,25 @@ class Excerpt:
         counts = self.block_instructions, self.instructions, self.used_blocks
         if not self.is_thinned:
             return Part(self.kernel, None, *counts)
-        return Part(self.kernel, self.halved.kernel, *counts, self._left_out_cost)
+        cost = max(self._left_out_cost, self._left_out_loads)
+        return Part(self.kernel, self.halved.kernel, *counts, cost, self.executions)
+
+    @cached_property
+    def _left_out_loads(self) -> float:
+        """The same by bulk loads, which pace their loops with very few instructions."""
+        is_load = [
+            decode(row.opcode).kind == Kind.BULK_LOAD for row in self.recordings[0].listing.rows
+        ]
+        if self.executions is None or not any(is_load):
+            return 0.0
+        before = np.append(0, np.cumsum(is_load))
+        kept, half = (
+            sum(x.executions(before) for x in own.recordings) for own in (self, self.halved)
+        )
+        left_out = int(self.block_instructions.sum()) - self.recorded_instructions
+        turns = self.recorded_instructions - self.halved.recorded_instructions
+        loads = int(self.executions[is_load].sum()) - kept
+        return loads / left_out * turns / (kept - half) if kept > half else 0.0
 
     @cached_property
     def _left_out_cost(self) -> float:
@@ -142,7 +162,7 @@ class Excerpt:
         return _Amounts(
             self.recorded_instructions,
             paced_instructions(kernel.warp_length.sum(axis=0, dtype=np.int64)),
-            sum(each.global_accesses for each in self.recordings),
+            sum(each.executions(each.listing.global_before) for each in self.recordings),
             int(np.count_nonzero(kernel.requests.line < lines)),
             lines,
         )

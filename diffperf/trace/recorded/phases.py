@@ -8,13 +8,13 @@ import numpy as np
 from diffperf.isa import Signalling, decode
 from diffperf.isa.terms import RANK_SHIFT, WARP_SIZE
 from diffperf.support.array_types import Bool, Int64
-from diffperf.trace.ragged import changes, spans
+from diffperf.trace.ragged import spans
 from diffperf.trace.recorded.recording import Recording
 
 _LAST_TURNS = 8  # in which a pipeline drains, and so differs
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _WAITS = 1  # of the roles; the others are copies and arrivals
-_MOST_APART = 1.5  # phases. A lap has two, and the ends of two loops may differ by one
+_MOST_BEHIND = 2  # phases, of a loop that began with a peeled turn, or whose record ends early
 
 
 class Phases:
@@ -54,30 +54,46 @@ class Phases:
         self._users, self._user = np.unique(keys, axis=0, return_inverse=True)
 
     def whole_laps(
-        self, depth: int, ends: Int64[np.ndarray, " turns"], most_turns: int
+        self, depth: int, is_halved_later: bool, ends: Int64[np.ndarray, " turns"], most_turns: int
     ) -> tuple[int, int]:
         """The first turn to drop and the first to keep. `ends` has the run that closes each.
 
         Loops that are unrolled differently have laps of different lengths. Those seen so far at
         the same depth of nesting all drop a common multiple.
         """
-        stop = len(ends) - min(_LAST_TURNS, len(ends) // 4)
-        if not (turns := _period(np.diff(self._signatures[ends[:stop]]).tobytes())):
+        stop = _steady_turns(len(ends))
+        if not (period := _period(np.diff(self._signatures[ends[:stop]]).tobytes())):
             return stop, stop
-        if waits := int(self._waits[ends[turns]] - self._waits[ends[0]]):
+        lap = period
+        if waits := int(self._waits[ends[period]] - self._waits[ends[0]]):
             self._lap_waits[depth] = math.lcm(self._lap_waits.get(depth, 1), waits)
-            turns *= self._lap_waits[depth] // waits
-        return stop - min(most_turns, stop - 1) // turns * turns, stop
+            lap *= self._lap_waits[depth] // waits
+        dropped = min(most_turns, stop - 1) // lap * lap
+        while is_halved_later and dropped:  # which must see the period, and have a lap to drop
+            left = len(ends) - dropped
+            if _steady_turns(left) > 2 * period and left > 2 * lap:
+                break
+            dropped -= lap
+        return stop - dropped, stop
 
     def agree(self, kept: Bool[np.ndarray, " runs"]) -> Bool[np.ndarray, " runs"]:
         """Whether in its cluster all users of a barrier lose as many of its phases."""
-        totals, left = (np.bincount(self._user, weights) for weights in (None, kept[self._run]))
-        loops = (left < totals) | (totals > _LAST_TURNS)
-        (barrier, _, role), shares = self._users[loops].T, (left / totals)[loops]
-        firsts = np.flatnonzero(changes(barrier))
-        spread = np.maximum.reduceat(shares, firsts) - np.minimum.reduceat(shares, firsts)
-        phases = np.maximum.reduceat(totals[loops] * (role == _WAITS), firsts)
-        return ~np.isin(self._cluster, barrier[firsts][spread * phases > _MOST_APART] >> RANK_SHIFT)
+        totals, lost = (np.bincount(self._user, weights) for weights in (None, ~kept[self._run]))
+        barriers, own = np.unique(self._users[:, 0], return_inverse=True)
+        phases = np.zeros(len(barriers))
+        np.maximum.at(phases, own, totals * (self._users[:, 2] == _WAITS))
+        # A user may signal several times in a phase, or in one phase of several.
+        rate = totals / np.maximum(phases, 1)[own]
+        lost_phases = np.where(rate < 1, lost * np.rint(1 / rate), lost / np.rint(rate).clip(1))
+        is_outside = (lost == 0) & (totals <= _LAST_TURNS) & (totals < phases[own] - _MOST_BEHIND)
+        most = np.zeros(len(barriers))
+        np.maximum.at(most, own, lost_phases)
+        differs = (lost_phases != most[own]) & ~is_outside & (phases[own] > 0)
+        return ~np.isin(self._cluster, barriers[own[differs]] >> RANK_SHIFT)
+
+
+def _steady_turns(turns: int) -> int:
+    return turns - min(_LAST_TURNS, turns // 4)
 
 
 @functools.lru_cache(maxsize=256)

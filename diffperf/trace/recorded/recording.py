@@ -110,9 +110,9 @@ class Recording(NamedTuple):
     def instructions(self) -> int:
         return int(self.runs["count"].sum(dtype=np.int64))
 
-    @property
-    def global_accesses(self) -> int:
-        before, first = self.listing.global_before, self.runs["row"]
+    def executions(self, before: Int64[np.ndarray, " rows+1"]) -> int:
+        """Of the rows that those sums count."""
+        first = self.runs["row"]
         return int((before[first + self.runs["count"]] - before[first]).sum())
 
     @property

@@ -58,7 +58,7 @@ def _kept(
         is_first = changes(np.searchsorted(restarts, own))
         laps = None
         if phases and recording.listing.is_signal[first:last].any():
-            laps = partial(phases.whole_laps, int(outer.sum()))
+            laps = partial(phases.whole_laps, int(outer.sum()), fewest_turns >= FEWEST_TURNS)
         kept = _drop_turns(edges, own, is_first, left[last], fewest_turns, laps)
         left[first:last] /= kept if kept > 1.5 * left[last] else left[last]
     return edges.cumsum()[:-1] == 0

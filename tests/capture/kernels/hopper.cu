@@ -83,6 +83,34 @@ template <int STAGES> __global__ void pipeline(float* out, const float* in, int 
   }
 }
 
+// The same in rounds, each of which ends with many stores that take little time.
+__global__ void persistent(volatile float* out, const float* in, int rounds, int tiles) {
+  __shared__ alignas(128) float stage[TILE];
+  __shared__ Barrier full, empty;
+  if (threadIdx.x == 0) full.start(1), empty.start(128);
+  __syncthreads();
+  if (threadIdx.x > 128) return;
+#pragma unroll 1
+  for (int round = 0; round < rounds; round++) {
+    float total = 0;
+#pragma unroll 1
+    for (int t = round * tiles; t < (round + 1) * tiles; t++) {
+      if (threadIdx.x == 128) {
+        empty.wait(t & 1 ^ 1);
+        full.expect(TILE_BYTES);
+        fetch(stage, in + (blockIdx.x * rounds * tiles + t) * TILE, full);
+      } else {
+        full.wait(t & 1);
+        total += stage[threadIdx.x];
+        empty.arrive();
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < 64; i++)
+      if (threadIdx.x % 32 == 0 && threadIdx.x < 128) out[blockIdx.x * 128 + threadIdx.x] = total + i;
+  }
+}
+
 // The blocks of a cluster, which lie along y, take turns to fetch a tile for both.
 __global__ void __cluster_dims__(1, 2, 1) multicast(float* out, const float* in, int tiles) {
   __shared__ alignas(128) float stage[TILE];
