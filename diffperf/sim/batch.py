@@ -160,9 +160,8 @@ class Batch:
     def _copy_in(
         self, l2: Contents, lines: np.ndarray, known_lines: np.ndarray, gpu: Gpu, warmed: _Warmed
     ) -> None:
-        if (
-            after := warmed.get(key := (float(gpu.l2.slice_kib), gpu.launch.copies_warm_l2))
-        ) is None:
+        key = float(gpu.l2.slice_kib), gpu.launch.copies_warm_l2
+        if (after := warmed.get(key)) is None:
             incoming = incoming_lines(lines, known_lines, gpu, self._shape.l2_ways)
             after = write_to_l2(np, l2, incoming, gpu.l2.slice_kib)
             if len(warmed) < _MOST_WARMED:

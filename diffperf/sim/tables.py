@@ -102,9 +102,7 @@ class Tables:
         ops = [kernel.ops for kernel in self._kernels]
         if not any((each.kind == Kind.ASYNC_COPY).any() for each in ops):
             shape = replace(shape, on=(*shape.on, NO_COPIES))
-        named = np.concatenate(
-            [x.ravel() for each in ops for x in (each.destination, each.sources)]
-        )
+        named = np.concatenate([np.append(each.destination, each.sources) for each in ops])
         return shape.resized(**buffer_sizes(designs), **register_sizes(named))
 
     def _complete_pages(self) -> Int32[np.ndarray, "pages 2"]:

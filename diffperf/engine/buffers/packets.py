@@ -1,6 +1,6 @@
 """What travels between L1 and DRAM: one sector of a flight, packed into a word.
 
-A flight is one lookup in L1. Its packets carry only its number, and `Flights` holds the rest.
+A flight is a lookup that misses. Its packets carry only its number, and `Flights` holds the rest.
 """
 
 from typing import Any, NamedTuple

@@ -50,6 +50,7 @@ def _step(setup: Setup, due: Bool[Array, " sms"], state: State) -> State:
     sent = tags.mask_of(lookup.missing)
     flight = packets.Flight(request.line, request.words, entry, queue.record, *flags, sent)
     table = _open(setup, state, queue, request, lookup, served)
+    # A hit needs no flight, unless its row holds the record of its access.
     flies = once(served & tags.any_of(lookup.missing | lookup.joining))
     l1 = cache.commit(setup, l1, request, lookup, served)._replace(
         blocked=l1.blocked | (due & ~served),

@@ -93,7 +93,8 @@ class Warps(NamedTuple):
     sync_until: Float[Array, "rows 4 sms"]
     load_until: Float[Array, "rows 4 sms"]
     data_until: Float[Array, "rows 4 sms"]  # never before `load_until`
-    port_until: Float[Array, "rows 4 sms"]  # NEVER in a slot with nothing left to issue
+    # Never before `absent_until`, and NEVER in a slot with nothing left to issue.
+    port_until: Float[Array, "rows 4 sms"]
     unit: Int[Array, "rows 4 sms"]  # that the next instruction needs
     cursors: Cursors
     # When each register is free. A load's result is stored negated, to tell the two stalls apart.

@@ -127,13 +127,12 @@ def _stale(
     """Each reduction reads one table, so that the CPU can `fold` it."""
     width, merits = table.line.shape[1], []
     own = np.arange(_WORD_WAYS, dtype=np.int32)
-    bits = np.stack([1 << own, 0 * own], axis=1).ravel()
+    bits = np.stack([1 << own, 0 * own], axis=1).ravel()  # for each `Line.written`
     for first in range(0, width, _WORD_WAYS):
         part = row * (width // _WORD_WAYS) + first // _WORD_WAYS
         words = rows_of(table.words.reshape(-1, len(bits)), part)
-        dirty = once(
-            jnp.where(words != 0, bits, 0).sum(axis=1, dtype=jnp.int32) & ~bit(hit - first)
-        )
+        written = jnp.where(words != 0, bits, 0).sum(axis=1, dtype=jnp.int32)
+        dirty = once(written & ~bit(hit - first))
         merit = ways.age[:, first : first + _WORD_WAYS] * MOST_WAYS + (first + own)
         merits.append(jnp.where(dirty[:, None] & 1 << own != 0, merit, -1).max(axis=1))
     age, way = jnp.divmod(once(latest(*merits)), MOST_WAYS)

@@ -123,9 +123,8 @@ class Excerpt:
     @cached_property
     def _left_out_loads(self) -> float:
         """The same by bulk loads, which pace their loops with very few instructions."""
-        is_load = [
-            decode(row.opcode).kind == Kind.BULK_LOAD for row in self.recordings[0].listing.rows
-        ]
+        rows = self.recordings[0].listing.rows
+        is_load = [decode(row.opcode).kind == Kind.BULK_LOAD for row in rows]
         if self.executions is None or not any(is_load):
             return 0.0
         before = np.append(0, np.cumsum(is_load))
