@@ -4,6 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from diffperf.cli.main import manage_memory_lazily
+
+manage_memory_lazily()
+
 # XLA's optimiser takes minutes over the loop and the scaler, which then run for moments. The
 # environment carries this to the processes that tests start.
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"

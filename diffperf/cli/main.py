@@ -54,12 +54,9 @@ and `diffperf --version` prints the release."""
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, by default the process's own, and return its exit status."""
     if argv is None:
-        # What the imports make is never garbage, and searching it over and over, and again
-        # on exit, takes a fifth of a short run.
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        manage_memory_lazily()
         atexit.register(_skip_last_collection)
         deferred.postpone()
-        _keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may hold any character
     try:
@@ -81,9 +78,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _keep_freed_memory() -> None:
-    """Or each large array is mapped and faulted in anew, which takes a tenth of a short run."""
-    if sys.platform == "linux":
+def manage_memory_lazily() -> None:
+    """For a process of our own. Together these save nearly a third of a short run."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)  # what the imports make is never garbage
+    if sys.platform == "linux":  # or each large array is mapped and faulted in anew
         for option, size_bytes in _MALLOC_BYTES.items():
             ctypes.CDLL(None).mallopt(option, size_bytes)
 
