@@ -31,21 +31,14 @@ class Work:
         self.blocks = self.longest_warp = 0
         self.requests = self.banks = self.missed_lines = self.written_back_lines = 0.0
         self.written_lines = 0.0
-        self._edges: Float64[np.ndarray, " rows+1"] = np.zeros(rows + 1)
+        self.executions: Float64[np.ndarray, " rows"] = np.zeros(rows)
         self.instructions = self.record_bytes = 0
 
     def count(self, piece: Piece) -> None:
-        runs, size = piece.recording.runs, len(self._edges)
-        self._edges += np.bincount(runs["row"], None, size) - np.bincount(
-            runs["row"] + runs["count"], None, size
-        )
+        self.executions += piece.recording.executions
         self.instructions += piece.recording.instructions
-        self.record_bytes += runs.nbytes + piece.recording.events.nbytes
+        self.record_bytes += piece.recording.runs.nbytes + piece.recording.events.nbytes
         self.requests, self.banks = self.requests + piece.requests, self.banks + piece.banks
-
-    @property
-    def executions(self) -> Int64[np.ndarray, " rows"]:
-        return np.rint(self._edges.cumsum()[:-1]).astype(np.int64)
 
     def add(self, other: "Work") -> None:
         longest = max(self.longest_warp, other.longest_warp)
@@ -73,7 +66,7 @@ class Work:
 
     def _costs(self) -> Float64[np.ndarray, " costs"]:
         memory = REQUEST_COST * self.requests, MISS_COST * self.missed_lines, self.banks / 8
-        return np.append(self._edges.cumsum(), [*memory, MISS_COST * self.written_back_lines])
+        return np.append(self.executions, [*memory, MISS_COST * self.written_back_lines])
 
     def distance(self, other: "Work") -> float:
         """About how much the time of an instruction may differ."""
@@ -216,6 +209,7 @@ class Stretch:
         l2 = self._stamps.residency(self._ages, np.concatenate(touches), launch_epoch, share)
         stands_for = round(self.stands_for) or work.instructions
         counts = stands_for, work.blocks, self._lines, round(work.missed_lines)
-        accesses = int(work.executions @ np.diff(recordings[0].listing.global_before))
-        amounts = paced_instructions(self._by_warp), accesses, round(work.requests), work.executions
+        executions = np.rint(work.executions).astype(np.int64)
+        accesses = int(executions[recordings[0].listing.is_global].sum())
+        amounts = paced_instructions(self._by_warp), accesses, round(work.requests), executions
         return Excerpt(header, recordings, l2, self.block_instructions, *counts, *amounts)

@@ -65,7 +65,8 @@ class _Writer:
             self._names[node] = self._operation(node)
             if node in self._plan.shared and stage.lanes > 1:
                 self._kept[node] = self._memory.temporary(node, self._plan.shared[node])
-                self._local.update([node] if self._group else [])
+                if self._group:
+                    self._local.add(node)
                 lane = self._kept_lane(node, first)
                 self._memory.store(self._kept[node], 0, lane, self._names[node], width)
         self._scatters.finish()

@@ -9,7 +9,7 @@ import numpy as np
 
 from diffperf.isa import decode
 from diffperf.isa.terms import SUBCORES
-from diffperf.support.array_types import Int64
+from diffperf.support.array_types import Bool, Int64
 from diffperf.trace.header import Header
 from diffperf.trace.kernel import ALL_SECTORS, FIRST_LOCAL_LINE, Kernel, Kind, Part, Residency
 from diffperf.trace.recorded.passes import with_passes_apart
@@ -124,13 +124,10 @@ class Excerpt:
     def _left_out_loads(self) -> float:
         """The same by bulk loads, which pace their loops with very few instructions."""
         rows = self.recordings[0].listing.rows
-        is_load = [decode(row.opcode).kind == Kind.BULK_LOAD for row in rows]
-        if self.executions is None or not any(is_load):
+        is_load = np.array([decode(row.opcode).kind == Kind.BULK_LOAD for row in rows])
+        if self.executions is None or not is_load.any():
             return 0.0
-        before = np.append(0, np.cumsum(is_load))
-        kept, half = (
-            sum(x.executions(before) for x in own.recordings) for own in (self, self.halved)
-        )
+        kept, half = self._recorded(is_load), self.halved._recorded(is_load)
         left_out = int(self.block_instructions.sum()) - self.recorded_instructions
         turns = self.recorded_instructions - self.halved.recorded_instructions
         loads = int(self.executions[is_load].sum()) - kept
@@ -155,13 +152,17 @@ class Excerpt:
         instructions = int(self.block_instructions.sum()) - kept.instructions
         return (left_out / instructions) / (in_turns / turns.instructions)
 
+    def _recorded(self, rows: Bool[np.ndarray, " rows"]) -> int:
+        """How often those were executed, with the loops as they were kept."""
+        return sum(int(each.executions[rows].sum()) for each in self.recordings)
+
     def _amounts(self) -> _Amounts:
         kernel = self.kernel
         lines = int(np.searchsorted(kernel.lines, np.uint64(FIRST_LOCAL_LINE)))
         return _Amounts(
             self.recorded_instructions,
             paced_instructions(kernel.warp_length.sum(axis=0, dtype=np.int64)),
-            sum(each.executions(each.listing.global_before) for each in self.recordings),
+            self._recorded(self.recordings[0].listing.is_global),
             int(np.count_nonzero(kernel.requests.line < lines)),
             lines,
         )

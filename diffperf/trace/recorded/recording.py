@@ -51,9 +51,9 @@ class Listing:
         return np.array([-1 if each is None else each for each in spaces])
 
     @cached_property
-    def global_before(self) -> Int64[np.ndarray, " rows+1"]:
+    def is_global(self) -> Bool[np.ndarray, " rows"]:
         """The rows that may access global memory."""
-        return np.append(0, np.isin(self.spaces, (Space.GLOBAL, Space.GENERIC)).cumsum())
+        return np.isin(self.spaces, (Space.GLOBAL, Space.GENERIC))
 
     @cached_property
     def is_signal(self) -> Bool[np.ndarray, " rows"]:
@@ -110,10 +110,11 @@ class Recording(NamedTuple):
     def instructions(self) -> int:
         return int(self.runs["count"].sum(dtype=np.int64))
 
-    def executions(self, before: Int64[np.ndarray, " rows+1"]) -> int:
-        """Of the rows that those sums count."""
-        first = self.runs["row"]
-        return int((before[first + self.runs["count"]] - before[first]).sum())
+    @property
+    def executions(self) -> Int64[np.ndarray, " rows"]:
+        first, size = self.runs["row"], len(self.listing.rows) + 1
+        edges = np.bincount(first, None, size) - np.bincount(first + self.runs["count"], None, size)
+        return edges.cumsum()[:-1]
 
     @property
     def size_bytes(self) -> int:
